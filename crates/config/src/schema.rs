@@ -350,6 +350,8 @@ pub struct Limits {
 pub struct Media {
     /// The largest file.
     pub max_mib: Option<Count>,
+    /// The most that all fetched files may take on disk.
+    pub quota_mib: Option<Count>,
     /// How long a fetched file stays on disk.
     pub keep: Option<Span>,
 }

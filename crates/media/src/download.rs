@@ -1,14 +1,15 @@
 //! Downloads one file, and stores it.
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Attachment, Download, FetchError, Files};
 use lanegate_util::plain_file_name;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::folder::{Folder, SaveError};
 use crate::retries::Retries;
 use crate::{Context, media_type, title};
 
@@ -16,11 +17,21 @@ const RETRIES: u32 = 3;
 /// For all of a file's attempts together, without the waits between them.
 const DEADLINE: Duration = Duration::from_secs(120);
 
+/// Why a file is not on disk.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NotStored {
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    #[error(transparent)]
+    Save(#[from] SaveError),
+}
+
 /// The download of one file.
 pub(crate) struct Fetch<'a> {
     pub(crate) context: &'a Context<'a>,
     pub(crate) files: &'a dyn Files,
     pub(crate) permits: &'a Semaphore,
+    pub(crate) folder: &'a Arc<Mutex<Folder>>,
     pub(crate) max_bytes: usize,
     /// Begins the stored file's name, and makes it unique.
     pub(crate) prefix: String,
@@ -29,7 +40,7 @@ pub(crate) struct Fetch<'a> {
 impl Fetch<'_> {
     /// Gives the attachment its path, size and real type. Even after an error, it may have gained
     /// a name.
-    pub(crate) async fn run(&self, attachment: &mut Attachment) -> Result<(), FetchError> {
+    pub(crate) async fn run(&self, attachment: &mut Attachment) -> Result<(), NotStored> {
         let mut retries = Retries::at_most(RETRIES);
         let mut time_left = DEADLINE;
         loop {
@@ -37,7 +48,7 @@ impl Fetch<'_> {
                 Ok(()) => return Ok(()),
                 Err(error) => error,
             };
-            let FetchError::Transient { retry_after, .. } = &error else {
+            let NotStored::Fetch(FetchError::Transient { retry_after, .. }) = &error else {
                 return Err(error);
             };
             let Some(wait) = retries.next_wait(*retry_after) else {
@@ -57,7 +68,7 @@ impl Fetch<'_> {
         &self,
         attachment: &mut Attachment,
         time_left: &mut Duration,
-    ) -> Result<(), FetchError> {
+    ) -> Result<(), NotStored> {
         let _permit = self.permits.acquire().await;
         let mut download = Download::new(self.max_bytes);
         let began = Instant::now();
@@ -70,32 +81,24 @@ impl Fetch<'_> {
         result.map_err(too_slow)??;
 
         let bytes = download.into_bytes();
-        let folder = self.context.folder;
+        let size = bytes.len();
+        let real_type = media_type::identify(&bytes, attachment.media_type()).to_owned();
         let name = format!("{}-{}", self.prefix, plain_file_name(title(attachment)));
-        if let Err(error) = save(folder, &name, &bytes).await {
-            return Err(FetchError::Failed(format!("it cannot be stored: {error}")));
-        }
-        let real_type = media_type::identify(&bytes, attachment.media_type());
+        let path = self.context.folder.join(name);
+        self.save(path.clone(), bytes).await?;
         *attachment = attachment
             .clone()
-            .with_media_type(real_type)
-            .stored_at(folder.join(name), bytes.len());
+            .with_media_type(&real_type)
+            .stored_at(path, size);
         Ok(())
     }
-}
 
-/// Writes a file that only the owner can read. It is not synced, because a replay fetches it again.
-async fn save(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
-    let mut folders = tokio::fs::DirBuilder::new();
-    let mut options = tokio::fs::OpenOptions::new();
-    #[cfg(unix)]
-    {
-        folders.mode(0o700);
-        options.mode(0o600);
+    /// Files are saved one at a time, so that two cannot count on the same room.
+    async fn save(&self, path: PathBuf, bytes: Vec<u8>) -> Result<(), SaveError> {
+        let quota = self.context.quota_bytes;
+        let mut folder = self.folder.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || folder.save(&path, &bytes, quota))
+            .await
+            .map_err(std::io::Error::from)?
     }
-    folders.recursive(true).create(folder).await?;
-    options.create(true).write(true).truncate(true);
-    let mut file = options.open(folder.join(name)).await?;
-    file.write_all(bytes).await?;
-    file.flush().await
 }

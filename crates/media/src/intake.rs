@@ -9,7 +9,8 @@ use lanegate_core::{Account, Attachment, FetchError, Files, MessageEvent};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::download::Fetch;
+use crate::download::{Fetch, NotStored};
+use crate::folder::{Folder, SaveError};
 use crate::{Transcriber, speech};
 
 const MAX_FILES: usize = 20;
@@ -23,6 +24,7 @@ const DOWNLOADS_AT_ONCE: usize = 4;
 pub struct Intake {
     /// By account, so that a slow platform holds up no other.
     permits: Mutex<HashMap<Account, Arc<Semaphore>>>,
+    folder: Arc<tokio::sync::Mutex<Folder>>,
 }
 
 /// What is needed to take in one message's files.
@@ -32,6 +34,8 @@ pub struct Context<'a> {
     pub folder: &'a Path,
     /// The size limit of one file.
     pub max_bytes: usize,
+    /// The size limit of the whole folder.
+    pub quota_bytes: u64,
     pub transcriber: Option<&'a dyn Transcriber>,
     /// Records the requests for transcriptions.
     pub meter: &'a dyn Meter,
@@ -52,6 +56,7 @@ pub struct Received {
 pub enum Problem {
     TooLarge,
     NotFetched,
+    NoRoom,
     NotTranscribed,
 }
 
@@ -96,14 +101,15 @@ impl Intake {
                 context,
                 files,
                 permits: &permits,
+                folder: &self.folder,
                 max_bytes: room.min(context.max_bytes),
                 prefix: format!("{}-{}", message.inbox_id(), index + 1),
             };
             let result = if attachment.size() > Some(fetch.max_bytes as u64) {
-                Err(FetchError::TooLarge)
+                Err(FetchError::TooLarge.into())
             } else if index >= MAX_FILES {
                 let reason = format!("a message may have at most {MAX_FILES} files");
-                Err(FetchError::Failed(reason))
+                Err(FetchError::Failed(reason).into())
             } else {
                 fetch.run(attachment).await
             };
@@ -112,7 +118,11 @@ impl Intake {
             if let Err(error) = result {
                 end_step("not fetched", &format!("{name}: {error}"));
                 problems[index] = Some(match error {
-                    FetchError::TooLarge => Problem::TooLarge,
+                    NotStored::Fetch(FetchError::TooLarge) => Problem::TooLarge,
+                    NotStored::Save(SaveError::OverQuota | SaveError::DiskFull) => {
+                        tracing::warn!("a file is refused: {error}");
+                        Problem::NoRoom
+                    }
                     _ => Problem::NotFetched,
                 });
                 continue;

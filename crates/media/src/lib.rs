@@ -5,6 +5,7 @@
 //! a [`Transcriber`] hears the speech.
 
 mod download;
+mod folder;
 mod intake;
 mod media_type;
 mod retries;

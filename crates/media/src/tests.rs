@@ -82,6 +82,7 @@ async fn receive(intake: &Intake, files: &Flaky) -> (Received, Vec<String>) {
         files: Some(files),
         folder: folder.path(),
         max_bytes: 100,
+        quota_bytes: u64::MAX,
         transcriber: None,
         meter: &Unmetered,
         step: &step,

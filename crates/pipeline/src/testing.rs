@@ -125,6 +125,7 @@ impl Fixture {
             media: MediaSettings {
                 folder: home.path().join("media"),
                 max_mib: 1,
+                quota_bytes: u64::MAX,
                 keep: Duration::MAX,
             },
             secrets: Secrets::default(),

@@ -39,6 +39,7 @@ pub enum Notice {
     AnswerFiltered,
     FileTooLarge,
     FileNotFetched,
+    FileNoRoom,
     FileUnreadable,
     FileNotTranscribed,
     FileNotSent,
@@ -106,6 +107,15 @@ pub enum Notice {
     UsageOfModel,
     UsageNone,
     HomeModelGone,
+    HomeBadKey,
+    HomeNoCredit,
+    HomeModelDown,
+    HomeModelBack,
+    HomeTurnsFailing,
+    HomeTurnsBack,
+    HomeSendsFailing,
+    HomeSendsBack,
+    HomePluginBack,
     HelpApprove,
     HelpDeny,
     HelpUsage,
@@ -172,6 +182,7 @@ impl Notice {
                 "I did not open {name}: it is too large. I take up to {limit} MiB."
             }
             Self::FileNotFetched => "I could not download {name}. Please send it again.",
+            Self::FileNoRoom => "I have no room to store {name}. Please send it again later.",
             Self::FileUnreadable => "I cannot read this attachment: {name}.",
             Self::FileNotTranscribed => {
                 "I could not transcribe {name}. Please send it again, or type your message."
@@ -280,6 +291,25 @@ impl Notice {
             Self::HomeModelGone => {
                 "The provider {provider} does not know the model {model}. See: lanegate usage"
             }
+            Self::HomeBadKey => {
+                "The provider refuses the key for the model {model}. See: lanegate usage"
+            }
+            Self::HomeNoCredit => {
+                "The account for the model {model} is out of credit. See: lanegate usage"
+            }
+            Self::HomeModelDown => {
+                "The model {model} is not answering ({reason}). See: lanegate usage"
+            }
+            Self::HomeModelBack => "The model {model} is answering again.",
+            Self::HomeTurnsFailing => {
+                "Turns keep failing in the profile {profile}. See: lanegate why"
+            }
+            Self::HomeTurnsBack => "Turns work again in the profile {profile}.",
+            Self::HomeSendsFailing => "I have given up a send to {account}. See: lanegate outbox",
+            Self::HomeSendsBack => {
+                "Sends to {account} arrive again. Those that failed stay in: lanegate outbox"
+            }
+            Self::HomePluginBack => "The hooks of {plugin} work again.",
             Self::HelpApprove => "Let a tool run: once, or add session or always",
             Self::HelpDeny => "Refuse a tool, with a reason if you like",
             Self::HelpUsage => "Show this conversation's tokens",

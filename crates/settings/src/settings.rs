@@ -36,6 +36,8 @@ pub struct MediaSettings {
     pub folder: PathBuf,
     /// The size limit of one file, received or sent.
     pub max_mib: usize,
+    /// The size limit of the whole folder.
+    pub quota_bytes: u64,
     pub keep: Duration,
 }
 

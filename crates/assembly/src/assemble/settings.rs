@@ -10,6 +10,7 @@ const CONCURRENT_TURNS: u32 = 256;
 const MEDIA_MIB: u32 = 20;
 /// There is a limit because a file is held in memory while it is passed on.
 const MAX_MEDIA_MIB: u32 = 500;
+const MEDIA_QUOTA_MIB: u32 = 2048;
 const KEEP_MEDIA: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) fn concurrent_turns(config: &Config) -> usize {
@@ -24,9 +25,15 @@ pub(super) fn media(config: &Config) -> Result<MediaSettings, ConfigError> {
         let message = format!("expected at most {MAX_MEDIA_MIB}; the unit is MiB");
         return Err(config.fault("media.max_mib", message));
     }
+    let quota_mib = media.quota_mib.map_or(MEDIA_QUOTA_MIB, |count| count.0);
+    if quota_mib < max_mib {
+        let message = format!("expected at least media.max_mib, which is {max_mib}");
+        return Err(config.fault("media.quota_mib", message));
+    }
     Ok(MediaSettings {
         folder: config.home.join("media"),
         max_mib: max_mib as usize,
+        quota_bytes: u64::from(quota_mib) << 20,
         keep: media.keep.map_or(KEEP_MEDIA, |span| span.0),
     })
 }

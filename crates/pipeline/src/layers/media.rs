@@ -43,6 +43,7 @@ impl Stage for Media {
             let notice = match problem {
                 Some(Problem::TooLarge) => Notice::FileTooLarge,
                 Some(Problem::NotFetched) => Notice::FileNotFetched,
+                Some(Problem::NoRoom) => Notice::FileNoRoom,
                 _ if got_file(attachment, profile, &response) => continue,
                 Some(Problem::NotTranscribed) => Notice::FileNotTranscribed,
                 None if attachment.description().is_some() => continue,
@@ -82,6 +83,7 @@ impl Media {
             files: adapter.as_ref().and_then(|adapter| adapter.files()),
             folder: &settings.media.folder,
             max_bytes: settings.media.max_bytes(),
+            quota_bytes: settings.media.quota_bytes,
             transcriber: profile.transcriber.as_deref(),
             meter: &ledger,
             step: &step,
