@@ -315,6 +315,21 @@ components:
             properties:
               status: { type: string, enum: [ok, platform_deaf, store_down, stopping] }
               store_fault: { type: string, nullable: true }
+              parked_turns: { type: integer, nullable: true }
+              problems:
+                description: What keeps failing. It does not change `status`.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    kind:
+                      type: string
+                      enum: [bad_key, no_credit, model_gone, model_down, turns_failing, sends_failing, plugin_failing]
+                    subject: { type: string, description: "A model, profile, account or plugin." }
+                    part: { type: string, description: "A model's profile, a plugin's hook or a webhook's name. It may be empty." }
+                    reason: { type: string }
+                    since: { type: string, format: date-time }
+                    last_failed_at: { type: string, format: date-time }
               accounts:
                 type: array
                 items:

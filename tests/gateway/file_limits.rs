@@ -1,6 +1,9 @@
 //! Input past a limit, given to a process that has little memory and little time.
 
+use std::time::{Duration, SystemTime};
+
 use lanegate_testkit::Script;
+use serde_json::json;
 
 use crate::support::patiently;
 use crate::world::{Process, USER, World};
@@ -98,5 +101,55 @@ async fn a_models_answer_past_the_limit_fails_its_turn_streamed_or_not() {
         let message = world.telegram.say(USER, "long");
         let why = world.outcome_is(&message, "failed").await;
         assert!(why.to_string().contains("over 4 MiB"), "{why}");
+    }
+}
+
+#[tokio::test]
+async fn a_full_media_folder_loses_its_oldest_files_or_else_refuses_new_ones() {
+    let (world, _gateway) = World::running("media = { max_mib = 1, quota_mib = 1 }").await;
+    let send = async |name: &str| {
+        let file = world.telegram.file(name, "application/zip", &[0; 400_000]);
+        let fields = json!({ "text": null, "document": file });
+        world
+            .delivered(&world.telegram.say_with(USER, "", fields))
+            .await;
+    };
+    let stored = || {
+        let mut names = Vec::new();
+        for entry in std::fs::read_dir(world.path("media")).unwrap() {
+            names.push(entry.unwrap().file_name().into_string().unwrap());
+        }
+        names.sort();
+        names
+    };
+    for name in ["a", "b", "c"] {
+        send(name).await;
+    }
+    world.telegram.wait_for("no room to store c.").await;
+    assert_eq!(stored(), ["1-1-a", "2-1-b"]);
+
+    for (name, hours) in [("1-1-a", 1), ("2-1-b", 2)] {
+        let file = std::fs::File::open(world.path("media").join(name)).unwrap();
+        let age = Duration::from_secs(hours * 3600);
+        file.set_modified(SystemTime::now() - age).unwrap();
+    }
+    send("d").await;
+    assert_eq!(stored(), ["1-1-a", "4-1-d"]);
+}
+
+#[tokio::test]
+async fn the_soft_limit_on_open_files_is_raised_and_a_low_hard_limit_is_named() {
+    let limits = "ulimit -S -n 200; ulimit -H -n 900";
+    for (turns, is_enough) in [(256, true), (1200, false)] {
+        let world = World::new(&format!("limits.concurrent_turns = {turns}")).await;
+        let mut gateway = Process::spawn(world.command(limits, &["run"]));
+        gateway.logs("is running").await;
+        let log = gateway.log();
+        assert_eq!(log.contains("open files"), !is_enough, "{log}");
+        assert_eq!(
+            log.contains("limit on open files is 900"),
+            !is_enough,
+            "{log}"
+        );
     }
 }

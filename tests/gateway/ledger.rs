@@ -4,7 +4,8 @@ use lanegate::{Gateway, TurnEnd, plugin_fn};
 use lanegate_testkit::{FakeModel, Harness, Script};
 use serde_json::json;
 
-use crate::support::{Seen, with};
+use crate::parked::on_both_stores;
+use crate::support::{Seen, assert_fields, wait_until, with};
 use crate::world::{API_KEY, OTHER, USER, World};
 
 #[tokio::test]
@@ -96,7 +97,8 @@ async fn a_model_that_is_gone_is_counted_and_reported_once_to_the_home_and_once_
         );
     }
     assert_eq!(was_notified, [false, true, false]);
-    assert_eq!(world.texts_in(99).len(), 1);
+    world.telegram.wait_for("is answering again").await;
+    assert_eq!(world.texts_in(99).len(), 2);
     let listing = world.json(&["usage"]).await;
     assert_eq!(listing["gone_models"][0]["is_gone"], false);
 }
@@ -157,4 +159,77 @@ def register(ctx):
     };
     assert_eq!(highest("requests"), Some(2));
     assert_eq!(highest("hooks"), Some(2));
+}
+
+#[tokio::test]
+async fn a_call_that_is_stopped_or_times_out_is_counted_once_for_its_sender() {
+    on_both_stores(async |store| {
+        let config = format!("agent.outage_patience = 'off'\n{store}");
+        let (world, gateway) = World::running(&config).await;
+        let _hold = world.model.hold("slow");
+        world.delivered(&world.telegram.say(OTHER, "quick")).await;
+        world.telegram.say(USER, "slow");
+        world.model.asked("slow", 1).await;
+        world.delivered(&world.telegram.say(USER, "/stop")).await;
+        gateway.terminate().await;
+
+        world.configure(&format!("agent.timeout = '3s'\n{config}"));
+        let gateway = world.run();
+        let message = world.telegram.say(USER, "slow");
+        world.outcome_is(&message, "failed").await;
+        gateway.terminate().await;
+
+        let usage = world.json(&["usage"]).await;
+        let expected = json!({ "calls": 3, "cut_calls": 2, "input_tokens": 20 });
+        assert_fields(&usage["models"][0], &expected);
+        let calls_of = async |user: i64| {
+            let args = ["users", "export", "telegram", &user.to_string()];
+            let export = world.cli(&args).await.out;
+            let export: serde_json::Value = serde_json::from_str(&export).unwrap();
+            export["tables"]["model_calls"].as_array().unwrap().len()
+        };
+        assert_eq!([calls_of(USER).await, calls_of(OTHER).await], [2, 1]);
+        let erase = ["users", "erase", "telegram", &USER.to_string(), "--yes"];
+        assert_eq!(world.cli(&erase).await.code, Some(0));
+        let export = ["users", "export", "telegram", &USER.to_string()];
+        assert!(world.cli(&export).await.err.contains("nothing is stored"));
+        assert_eq!(calls_of(OTHER).await, 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn tokens_and_events_outlast_a_locked_store_and_are_stored_once() {
+    let receiver = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (world, mut gateway) = World::running(&format!(
+        "[[hooks.webhook]]\nurl = 'http://{}/'\nevents = ['post_api_request']\nsecret = 's3'",
+        receiver.local_addr().unwrap()
+    ))
+    .await;
+    let hold = world.model.hold("slow");
+    let message = world.telegram.say(USER, "slow");
+    world.model.asked("slow", 1).await;
+    let rival = rusqlite::Connection::open(world.path("lanegate.db")).unwrap();
+    rival
+        .execute_batch("PRAGMA busy_timeout = 60000; BEGIN IMMEDIATE")
+        .unwrap();
+    drop(hold);
+    gateway.logs("the store is unavailable").await;
+    // The first commit to fail may have been another. This command waits as long as the next.
+    let refused = world.cli(&["outbox", "drop", "--all"]).await;
+    assert_eq!(refused.code, Some(1), "{}", refused.out);
+    rival.execute_batch("ROLLBACK").unwrap();
+
+    gateway.logs("the store writes again").await;
+    world.outcome_is(&message, "replied").await;
+    let count = |sql| {
+        rival
+            .query_row(sql, [], |row| row.get::<_, i64>(0))
+            .unwrap()
+    };
+    let events = "SELECT count(*) FROM outbox WHERE kind = 'webhook'";
+    wait_until("the event", async || count(events) > 0).await;
+    assert_eq!(count(events), 1);
+    assert_eq!(count("SELECT count(*) FROM model_calls"), 1);
+    assert_eq!(world.json(&["usage"]).await["models"][0]["calls"], 1);
 }

@@ -94,3 +94,29 @@ async fn follow_shows_each_message_once_when_it_has_ended() {
     drop(hold);
     assert_eq!(next().await, "slow replied");
 }
+
+#[tokio::test]
+async fn a_reader_that_has_stalled_holds_up_neither_answers_nor_the_end() {
+    let world = World::new("plugins.enabled = ['loud']").await;
+    let loud = r#"
+def shout(**_):
+    for _ in range(20000):
+        print("x" * 100, file=sys.stderr, flush=True)
+def register(ctx):
+    ctx.register_hook("post_gateway_admission", shout)
+"#;
+    world.plugin("loud", loud);
+    // Both streams go to one pipe, as under a supervisor, and nobody reads that.
+    let mut gateway = world.command("exec 2>&1", &["run"]).spawn().unwrap();
+    for text in ["one", "two"] {
+        world.delivered(&world.telegram.say(USER, text)).await;
+    }
+    let pid = gateway.id().unwrap().to_string();
+    let kill = world
+        .command(&format!("kill -TERM {pid}; exit"), &[])
+        .status()
+        .await;
+    assert!(kill.unwrap().success());
+    let status = patiently("the end", gateway.wait()).await.unwrap();
+    assert_eq!(status.code(), Some(0));
+}

@@ -4,6 +4,8 @@ use lanegate_testkit::Fault;
 use serde_json::json;
 
 use crate::embedded::seen;
+use crate::listener::{Api, LISTENING};
+use crate::parked::on_both_stores;
 use crate::support::wait_until;
 use crate::world::{OTHER, Process, USER, World};
 
@@ -134,6 +136,64 @@ async fn a_message_that_keeps_killing_the_process_is_set_aside_and_bystanders_ar
         ]
     );
     assert_eq!(world.texts_in(OTHER).last().unwrap(), "re: before");
+}
+
+#[tokio::test]
+async fn a_message_that_was_set_aside_keeps_its_text_and_can_be_retried_once() {
+    on_both_stores(async |store| {
+        let world = World::new(&format!("plugins.enabled = ['bug']\n{store}")).await;
+        let bug = r#"
+def die(**_):
+    if not os.path.exists("mended"):
+        os.kill(int(open("gateway.pid").read()), 9)
+        time.sleep(60)
+def register(ctx):
+    ctx.register_hook("pre_gateway_dispatch", die)
+"#;
+        world.plugin("bug", bug);
+        let run = || Process::spawn(world.command("echo $$ > gateway.pid", &["run"]));
+        let text = "long ".repeat(100) + "end";
+        let message = world.telegram.say(USER, &text);
+        let _gateway = loop {
+            let mut gateway = run();
+            gateway.logs_or_ends("set aside").await;
+            if gateway.log().contains("set aside") {
+                break gateway;
+            }
+            assert_eq!(gateway.exit_code().await, None, "{}", gateway.log());
+        };
+        let why = world.outcome_is(&message, "failed").await;
+        let id = why["inbox_id"].to_string();
+        assert!(why.to_string().contains(&format!("lanegate retry {id}")));
+
+        world.write("mended", "");
+        let retried = world.cli(&["retry", &id]).await;
+        assert_eq!(retried.code, Some(0), "{}", retried.err);
+        world.telegram.wait_for(&format!("re: {text}")).await;
+        for id in [id.as_str(), "2", "777"] {
+            let refused = world.cli(&["retry", id]).await;
+            assert!(refused.err.contains("is not set aside"), "{}", refused.err);
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_log_does_not_call_a_full_store_mended_because_a_small_write_fits() {
+    let world = World::new(LISTENING).await;
+    world.cli(&["why"]).await;
+    let mut gateway = Process::spawn(world.command("trap '' XFSZ; ulimit -f 128", &["run"]));
+    let api = Api::of(&mut gateway).await;
+    world.telegram.say(USER, &"x".repeat(300_000));
+    gateway.logs("the store is unavailable").await;
+    // The health check's write is a small one.
+    wait_until("a write that fits", async || {
+        api.get("/healthz").await.1["store_fault"].is_null()
+    })
+    .await;
+    gateway.signal("TERM").await;
+    gateway.logs("stopping").await;
+    assert!(!gateway.log().contains("writes again"), "{}", gateway.log());
 }
 
 #[tokio::test]

@@ -14,10 +14,13 @@ mod init;
 mod logging;
 mod nodes;
 mod offline;
+#[cfg(unix)]
+mod open_files;
 mod outbox;
 mod pairing;
 mod plugins;
 mod report;
+mod retry;
 mod run;
 mod send;
 mod sessions;
@@ -70,6 +73,8 @@ enum Command {
     Send(send::Args),
     /// Show what each stage and hook did with recent messages
     Why(why::Args),
+    /// Run a message again that was set aside
+    Retry(retry::Args),
     /// List, approve and revoke strangers' access
     Pairing(pairing::Args),
     /// List sessions, and read their transcripts
@@ -151,7 +156,7 @@ fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
     let report = match command {
         Command::Chat(args) => return chat::chat(extensions, &home, args),
         Command::Init(args) => init::init(&extensions, &home, *args),
-        Command::Run(args) => return run::run(extensions, &home, &args),
+        Command::Run(args) => return Ok(run::run(extensions, &home, &args)),
         Command::Check(args) => check::check(extensions, &home, &args),
         Command::Doctor(args) => doctor::doctor(extensions, &home, &args),
         Command::Send(args) => send::send(extensions, &home, args),
@@ -169,6 +174,7 @@ fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Plugins(args) => plugins::plugins(&home, args),
         Command::Plugin(words) => return plugins::subcommand(extensions, &home, &words),
         Command::Why(args) => on_store(&home, async |store| why::why(store, args).await),
+        Command::Retry(args) => on_store(&home, async |store| retry::retry(store, &args).await),
         Command::Pairing(args) => {
             on_store(&home, async |store| pairing::pairing(store, args).await)
         }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use lanegate_assembly::console::printable;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_assembly::reload::Reloader;
 use lanegate_assembly::running::Prepared;
@@ -27,22 +28,28 @@ pub(crate) struct Args {
     log_format: Format,
 }
 
-pub(crate) fn run(extensions: Extensions, home: &Path, args: &Args) -> Result<ExitCode> {
+pub(crate) fn run(extensions: Extensions, home: &Path, args: &Args) -> ExitCode {
     let secrets = Secrets::default();
-    let _log = logging::init(args.log_format, Level::INFO, secrets.clone());
-    match serve(extensions, home, secrets) {
+    let log = logging::init(args.log_format, Level::INFO, secrets.clone());
+    let Err(error) = serve(extensions, home, secrets.clone()) else {
+        return ExitCode::SUCCESS;
+    };
+    match args.log_format {
         // Whatever collects the log expects JSON on the last line too.
-        Err(error) if args.log_format == Format::Json => {
-            tracing::error!("{error}");
-            Ok(ExitCode::FAILURE)
+        Format::Json => tracing::error!("{error}"),
+        Format::Text => {
+            let line = printable(&format!("error: {error}"));
+            log.end_with(secrets.redact(&line).into_owned());
         }
-        ended => ended.map(|()| ExitCode::SUCCESS),
     }
+    ExitCode::FAILURE
 }
 
 fn serve(extensions: Extensions, home: &Path, secrets: Secrets) -> Result<()> {
     let (reloader, assembly) = Reloader::load(extensions, home, secrets)?;
     let agent = assembly.settings.default_profile.agent.name().to_owned();
+    #[cfg(unix)]
+    crate::open_files::raise_limit(assembly.settings.concurrent_turns);
     let prepared = Prepared::gateway(assembly, home)?;
 
     crate::block_on_gateway(prepared.store().clone(), async {

@@ -94,6 +94,7 @@ fn spent_json(spent: &Spent) -> Value {
         "provider": spent.provider,
         "model": spent.model,
         "calls": spent.calls,
+        "cut_calls": spent.cut_calls,
         "input_tokens": spent.usage.input_tokens(),
         "output_tokens": spent.usage.output_tokens(),
         "last_at": json_time(spent.last_at),

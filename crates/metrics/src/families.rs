@@ -4,8 +4,9 @@ use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
 };
+use strum::VariantNames;
 
-use crate::Levels;
+use crate::{Levels, ProblemKind};
 
 /// The histograms' buckets, from a compiled hook's tenth of a millisecond to a turn's ten minutes.
 const SECONDS: &[f64] = &[
@@ -25,6 +26,8 @@ pub(crate) struct Families {
     queue: IntGaugeVec,
     outbox: IntGaugeVec,
     lanes: IntGaugeVec,
+    parked_turns: IntGaugeVec,
+    problems: IntGaugeVec,
     store_up: IntGaugeVec,
     platform_up: IntGaugeVec,
 }
@@ -94,6 +97,16 @@ impl Default for Families {
                 &["state"],
             ),
             lanes: gauge("lanes", "Lanes that hold a message.", &[]),
+            parked_turns: gauge(
+                "parked_turns",
+                "Turns that wait on disk for a person or the model.",
+                &[],
+            ),
+            problems: gauge(
+                "problems",
+                "Problems that the owner has been notified of.",
+                &["kind"],
+            ),
             store_up: gauge("store_up", "Whether the store takes writes.", &[]),
             platform_up: gauge(
                 "platform_up",
@@ -116,6 +129,11 @@ impl Families {
         set(&self.outbox, &["pending"], levels.sends_pending);
         set(&self.outbox, &["failed"], levels.sends_failed);
         set(&self.lanes, &[], levels.lanes);
+        set(&self.parked_turns, &[], levels.parked_turns);
+        for kind in ProblemKind::VARIANTS {
+            let open = levels.problems.iter().filter(|open| open == kind);
+            set(&self.problems, &[kind], open.count() as u64);
+        }
         set(&self.store_up, &[], levels.is_store_up.into());
         for (account, is_up) in &levels.accounts_up {
             set(

@@ -3,18 +3,21 @@
 //! Every label comes from the config or from a fixed list, so that no sender can add a series.
 
 mod families;
+mod symptoms;
 mod timeline;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Account, InboxId, Outcome, Platform, Step, Usage};
+use lanegate_core::{Account, ApiCall, InboxId, Outcome, Platform, SessionSource, Step, Usage};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use self::families::Families;
+use self::symptoms::Symptoms;
+pub use self::symptoms::{ProblemKind, Symptom};
 use self::timeline::Timeline;
 pub use self::timeline::{Interval, SLOT};
 
@@ -39,6 +42,7 @@ type HookName = (Arc<str>, Arc<str>);
 pub struct Metrics {
     families: Families,
     timeline: Mutex<Timeline>,
+    symptoms: Mutex<Symptoms>,
     hooks: Mutex<BTreeMap<HookName, HookTally>>,
 }
 
@@ -49,6 +53,8 @@ pub struct HookTally {
     pub failures: u64,
     pub total_seconds: f64,
     pub last_failure: Option<HookFailure>,
+    #[serde(skip)]
+    last_success: Millis,
 }
 
 /// A run of a hook that gave no verdict.
@@ -66,13 +72,21 @@ pub struct Levels {
     pub sends_pending: u64,
     pub sends_failed: u64,
     pub lanes: u64,
+    pub parked_turns: u64,
+    /// The kind of each open problem.
+    pub problems: Vec<String>,
     pub is_store_up: bool,
     pub accounts_up: Vec<(Account, bool)>,
 }
 
 impl Metrics {
     /// Counts a finished message. `took` is the time since it was accepted.
-    pub fn message_ended(&self, platform: &Platform, outcome: Outcome, took: Duration) {
+    pub fn message_ended(&self, source: &SessionSource, outcome: Outcome, took: Duration) {
+        let platform = source.platform();
+        let sender = source.user_id().unwrap_or(source.chat_id());
+        self.symptoms
+            .lock()
+            .message_ended(source.profile(), sender, outcome, Millis::now());
         self.count_messages(platform, outcome, 1);
         self.families
             .message_time
@@ -122,6 +136,51 @@ impl Metrics {
         if failure.is_some() {
             tally.failures += 1;
             tally.last_failure = failure;
+        } else {
+            tally.last_success = Millis::now();
+        }
+    }
+
+    /// Notes whether a model has answered.
+    pub fn call_ended(&self, profile: &str, call: &ApiCall) {
+        self.symptoms
+            .lock()
+            .call_ended(profile, call, Millis::now());
+    }
+
+    /// The latest failures of models, turns and hooks.
+    pub fn symptoms(&self) -> Vec<Symptom> {
+        let mut symptoms = self.symptoms.lock().list(Millis::now());
+        for ((plugin, hook), tally) in self.hooks.lock().iter() {
+            if let Some(failure) = &tally.last_failure {
+                symptoms.push(Symptom {
+                    kind: ProblemKind::PluginFailing,
+                    subject: plugin.to_string(),
+                    part: hook.to_string(),
+                    reason: failure.kind.to_owned(),
+                    at: failure.at,
+                    is_serious: true,
+                    model: None,
+                });
+            }
+        }
+        symptoms
+    }
+
+    /// When this process last saw the thing work that a [`Symptom`] is about.
+    pub fn worked_at(&self, kind: ProblemKind, subject: &str, part: &str) -> Option<Millis> {
+        match kind {
+            ProblemKind::BadKey
+            | ProblemKind::NoCredit
+            | ProblemKind::ModelGone
+            | ProblemKind::ModelDown => self.symptoms.lock().model_answered_at(subject, part),
+            ProblemKind::TurnsFailing => self.symptoms.lock().turn_answered_at(subject),
+            ProblemKind::PluginFailing => {
+                let name = (subject.into(), part.into());
+                Some(self.hooks.lock().get(&name)?.last_success)
+            }
+            // The outbox is the record of those.
+            ProblemKind::SendsFailing => None,
         }
     }
 

@@ -106,6 +106,7 @@ impl Transcriber for TranscriptionClient {
         call.provider = Provider::OpenAi.to_string();
         call.model = self.settings.model.clone();
         call.retry_count = retry_count;
+        meter.api_started(&call);
         let began = Instant::now();
         let result = self.request(audio, note.media_type()).await;
         call.duration = began.elapsed();

@@ -9,12 +9,13 @@ use lanegate_core::{
     Route, SendKind, Session, SessionId, SessionKey, SessionSource, WEBHOOK_PLATFORM, async_trait,
 };
 use lanegate_hooks::HookContext;
-use lanegate_pipeline::{Ledger, Notice, Outgoing, Services};
+use lanegate_pipeline::{Ledger, Outgoing, Services};
 use lanegate_store::{RETENTION, Store, StoreError};
 use lanegate_util::Millis;
 use tokio::time::timeout;
 
 use crate::Handle;
+use crate::problems;
 use crate::shared::Shared;
 
 const MAX_KEY_BYTES: usize = 512;
@@ -282,29 +283,8 @@ impl Host for PluginHost {
     }
 
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {
-        let settings = &self.services().settings;
-        let notice = settings.notices.say(
-            Notice::HomeHookFailed,
-            &[
-                ("hook", &event),
-                ("plugin", &caller.plugin),
-                ("fault", &fault),
-            ],
-        );
-        for home in settings.homes() {
-            let outgoing = Outgoing::new(SendKind::Notice, notice.clone());
-            // The plugin's own send hook may be what is failing.
-            let mut hook_context = hook_context(caller);
-            hook_context.inside_send_hooks.push(caller.plugin.clone());
-            if let Err(error) = self
-                .services()
-                .outbox()
-                .send(&hook_context, home, outgoing)
-                .await
-            {
-                tracing::warn!("cannot notify the home chat of a failed hook: {error}");
-            }
-        }
+        let hook_context = hook_context(caller);
+        problems::report_hook(&self.services(), hook_context, &caller.plugin, event, fault).await;
     }
 }
 

@@ -14,11 +14,13 @@ mod host;
 mod housekeeping;
 mod ingest;
 mod pacer;
+mod problems;
 mod receivers;
 mod runtime;
 mod scheduler;
 mod shared;
 mod shutdown;
+mod vital;
 mod webhook;
 mod work;
 

@@ -44,6 +44,8 @@ pub enum RuntimeError {
     /// Every adapter has failed, for these reasons.
     #[error("{0}")]
     NoAdapterLeft(String),
+    #[error("{task} has panicked: {cause}")]
+    Panicked { task: &'static str, cause: String },
 }
 
 /// A running gateway. End it with [`shutdown`](Self::shutdown). Dropping it counts as a crash.
@@ -163,7 +165,8 @@ impl Runtime {
             all_failed: runtime.all_failed.clone(),
         };
         if let Some(membership) = shared.accounts.membership() {
-            tasks.spawn(cluster::serve(work, membership.clone()));
+            let serve = cluster::serve(work, membership.clone());
+            tasks.spawn(shared.panics.watch("the task that keeps the lease", serve));
         } else {
             work.begin(tasks);
         }
@@ -212,10 +215,12 @@ impl Runtime {
         &self.shared.store
     }
 
-    /// Resolves when the gateway cannot go on: its store is damaged, or every adapter has failed.
+    /// Resolves when the gateway cannot go on: its store is damaged, every adapter has failed, or a
+    /// vital task has panicked.
     pub async fn failed(&self) -> RuntimeError {
         tokio::select! {
             error = self.store().damaged() => error.into(),
+            error = self.shared.panics.wait() => error,
             reasons = self.all_failed.wait() => RuntimeError::NoAdapterLeft(reasons.clone()),
         }
     }
@@ -260,13 +265,19 @@ impl Runtime {
     }
 
     /// Drains turns, finalizes sessions and flushes the outbox.
-    pub async fn shutdown(mut self) -> Result<(), StoreError> {
+    ///
+    /// After a panic of a vital task it does none of that. The stop then counts as a crash, so that
+    /// a message that keeps causing the panic is found and set aside.
+    pub async fn shutdown(mut self) -> Result<(), RuntimeError> {
+        if let Some(panic) = self.shared.panics.get() {
+            return Err(panic);
+        }
         shutdown::stop_in_order(&self.shared).await;
         self.tasks.shutdown().await;
-        match self.shared.accounts.membership() {
-            Some(_) => Ok(()),
-            None => self.store().end_run(self.shared.scope.clone()).await,
+        if self.shared.accounts.membership().is_none() {
+            self.store().end_run(self.shared.scope.clone()).await?;
         }
+        Ok(())
     }
 }
 

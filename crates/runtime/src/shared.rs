@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use lanegate_core::{Account, Adapter, Health, InboxId};
 use lanegate_pipeline::Services;
-use lanegate_store::{Scope, Store, StoreError};
+use lanegate_store::{Problem, Scope, Store, StoreError};
 use parking_lot::RwLock;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::accounts::Accounts;
 use crate::runtime::POLL;
+use crate::vital::Panics;
 
 pub(crate) struct Shared {
     services: RwLock<Arc<Services>>,
@@ -43,6 +44,9 @@ pub(crate) struct Shared {
     /// Everything that holds a lane or waits for one.
     pub(crate) turns: TaskTracker,
     pub(crate) cancel_turns: CancellationToken,
+    pub(crate) panics: Panics,
+    /// The open problems, as they were last read from the store.
+    pub(crate) problems: RwLock<Vec<Problem>>,
 }
 
 impl Shared {
@@ -63,6 +67,8 @@ impl Shared {
             expiries: TaskTracker::new(),
             turns: TaskTracker::new(),
             cancel_turns: CancellationToken::new(),
+            panics: Panics::default(),
+            problems: RwLock::default(),
         }
     }
 

@@ -10,7 +10,8 @@ use tokio_util::task::TaskTracker;
 
 use crate::runtime::until;
 use crate::shared::Shared;
-use crate::{delivery, housekeeping, receivers, scheduler};
+use crate::vital::Workers;
+use crate::{delivery, housekeeping, problems, receivers, scheduler};
 
 /// What is needed to start those tasks, which a node does again for each new lease.
 pub(crate) struct Work {
@@ -24,32 +25,39 @@ pub(crate) struct Work {
 #[derive(Clone)]
 pub(crate) struct Term {
     cancel: CancellationToken,
-    pub(crate) tasks: TaskTracker,
+    tracker: TaskTracker,
+    /// For the tasks that the term waits for, but does not cancel.
+    pub(crate) tasks: Workers,
 }
 
 impl Work {
     /// Starts a new term, and spawns its tasks into `tasks`.
     pub(crate) fn begin(&self, tasks: &mut JoinSet<()>) -> Term {
         let shared = &self.shared;
+        let panics = &shared.panics;
+        let tracker = TaskTracker::new();
         let term = Term {
             cancel: shared.cancel_turns.child_token(),
-            tasks: TaskTracker::new(),
+            tracker: tracker.clone(),
+            tasks: Workers {
+                tracker: tracker.clone(),
+                panics: panics.clone(),
+            },
         };
-        tasks.spawn(term.until_cancelled(scheduler::run(
-            shared.clone(),
-            term.clone(),
-            self.stack.clone(),
-        )));
-        tasks.spawn(
-            term.until_cancelled(housekeeping::expire_sessions(shared.clone(), term.clone())),
-        );
-        tasks.spawn(term.until_cancelled(delivery::release_held(shared.clone())));
-        tasks.spawn(delivery::run(shared.clone(), term.clone()));
-        tasks.spawn(receivers::supervise(
-            shared.clone(),
-            term.tasks.clone(),
-            self.all_failed.clone(),
-        ));
+
+        let schedule = scheduler::run(shared.clone(), term.clone(), self.stack.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("the scheduler", schedule)));
+        let expire = housekeeping::expire_sessions(shared.clone(), term.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("the expiry of sessions", expire)));
+        let release = delivery::release_held(shared.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("delivery", release)));
+        let watch = problems::watch(shared.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("the watch for problems", watch)));
+
+        let deliver = delivery::run(shared.clone(), term.clone());
+        tasks.spawn(panics.watch("delivery", deliver));
+        let receive = receivers::supervise(shared.clone(), tracker, self.all_failed.clone());
+        tasks.spawn(panics.watch("the supervisor of adapters", receive));
         term
     }
 }
@@ -60,13 +68,13 @@ impl Term {
         &self,
         work: F,
     ) -> impl Future<Output = ()> + use<F> {
-        self.tasks.track_future(until(self.cancel.clone(), work))
+        self.tracker.track_future(until(self.cancel.clone(), work))
     }
 
     /// Cancels the term's work, and waits until all of it is gone.
     pub(crate) async fn end(self) {
         self.cancel.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.tracker.close();
+        self.tracker.wait().await;
     }
 }

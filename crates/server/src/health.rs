@@ -9,12 +9,13 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use lanegate_core::{Account, Health};
 use lanegate_metrics::Levels;
-use lanegate_store::Store;
+use lanegate_store::{Problem, Store};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::guard::has_token;
+use super::views::json_time;
 use super::{App, Shared};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(2);
@@ -59,6 +60,8 @@ pub(crate) struct HealthReport {
     store_fault: Option<String>,
     accounts: Vec<(Account, Option<Health>)>,
     is_stopping: bool,
+    /// These never change the status. Taking a node out of service would not mend them.
+    problems: Vec<Problem>,
 }
 
 impl App {
@@ -75,6 +78,7 @@ impl App {
             store_fault,
             accounts,
             is_stopping: self.gateway.is_stopping(),
+            problems: self.gateway.problems(),
         }
     }
 }
@@ -111,8 +115,29 @@ impl HealthReport {
                 "reason": reason,
             }));
         }
-        json!({ "status": self.status(), "store_fault": self.store_fault, "accounts": accounts })
+        json!({
+            "status": self.status(),
+            "store_fault": self.store_fault,
+            "accounts": accounts,
+            "problems": self.problems.iter().map(problem_json).collect::<Value>(),
+        })
     }
+}
+
+fn problem_json(problem: &Problem) -> Value {
+    json!({
+        "kind": problem.id.kind,
+        "subject": problem.id.subject,
+        "part": problem.id.part,
+        "reason": problem.reason,
+        "since": json_time(problem.began_at),
+        "last_failed_at": json_time(problem.last_failed_at),
+    })
+}
+
+async fn count_parked_turns(store: &Store) -> Option<u32> {
+    let depths = timeout(PROBE_DEADLINE, store.depths()).await.ok()?;
+    Some(depths.ok()?.parked)
 }
 
 fn is_disconnected(health: &Option<Health>) -> bool {
@@ -123,7 +148,9 @@ fn is_disconnected(health: &Option<Health>) -> bool {
 pub(crate) async fn healthz(State(app): Shared, headers: HeaderMap) -> impl IntoResponse {
     let report = app.health().await;
     let body = if has_token(&app.endpoints(), &headers) {
-        report.as_json()
+        let mut detail = report.as_json();
+        detail["parked_turns"] = count_parked_turns(app.gateway.store()).await.into();
+        detail
     } else {
         json!({ "status": report.status() })
     };
@@ -147,6 +174,12 @@ pub(crate) async fn metrics(State(app): Shared) -> impl IntoResponse {
         sends_pending: depths.sends_pending.into(),
         sends_failed: depths.sends_failed.into(),
         lanes: lane_count as u64,
+        parked_turns: depths.parked.into(),
+        problems: report
+            .problems
+            .iter()
+            .map(|problem| problem.id.kind.clone())
+            .collect(),
         is_store_up,
         accounts_up: report
             .accounts

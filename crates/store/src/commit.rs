@@ -127,7 +127,7 @@ impl From<&Chunk> for Part {
 }
 
 impl Commit {
-    fn locks(&self) -> Vec<String> {
+    pub(crate) fn locks(&self) -> Vec<String> {
         let mut locks = Vec::new();
         for send in &self.sends {
             // The lock makes a chat's rows visible in order, whichever nodes add them. Webhooks go
@@ -170,7 +170,7 @@ impl Store {
 
     /// Stores sends with the next write, without waiting.
     pub fn enqueue_later(&self, sends: Vec<Send>) {
-        self.db.write_later(move |db| {
+        self.db.write_eventually(move |db| {
             for send in &sends {
                 enqueue(db, send, Millis::now())?;
             }

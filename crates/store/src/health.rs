@@ -12,6 +12,8 @@ pub struct Depths {
     /// Sends that wait for delivery, including those that are held.
     pub sends_pending: u32,
     pub sends_failed: u32,
+    /// Turns that wait on disk for a person or for the model.
+    pub parked: u32,
 }
 
 impl Store {
@@ -41,15 +43,18 @@ impl Store {
                 "SELECT (SELECT count(*) FROM {inbox} WHERE outcome IS NULL),
                         (SELECT count(*) FROM outbox WHERE state = 'pending')
                           + (SELECT count(*) FROM outbox WHERE state = 'held'),
-                        (SELECT count(*) FROM outbox WHERE state = 'failed')"
+                        (SELECT count(*) FROM outbox WHERE state = 'failed'),
+                        (SELECT count(*) FROM timers WHERE kind = 'turn')"
             );
             db.first(&sql, (), |row| row.tuple())
         };
-        let (queued, sends_pending, sends_failed) = self.db.read(count).await?.unwrap_or_default();
+        let (queued, sends_pending, sends_failed, parked) =
+            self.db.read(count).await?.unwrap_or_default();
         Ok(Depths {
             queued,
             sends_pending,
             sends_failed,
+            parked,
         })
     }
 }

@@ -1,4 +1,5 @@
-//! What model calls have cost, and which have failed. Nothing waits for these writes.
+//! What model calls have cost, and which have failed. Nothing waits for these writes, but they
+//! outlast an outage of the store.
 
 use lanegate_core::{InboxId, Usage};
 use lanegate_util::Millis;
@@ -14,9 +15,28 @@ pub struct Spent {
     pub provider: String,
     pub model: String,
     pub calls: u32,
+    /// How many of those were [cut](ModelCall::is_cut).
+    pub cut_calls: u32,
     pub usage: Usage,
     pub cached: Cached,
     pub last_at: Millis,
+}
+
+/// One call to a model.
+#[derive(Clone, Debug)]
+pub struct ModelCall {
+    pub at: Millis,
+    pub profile: String,
+    /// Empty for a call that a plugin makes for itself.
+    pub session_id: String,
+    /// The message that led to it. The call is counted for that message's sender.
+    pub inbox_id: Option<InboxId>,
+    pub provider: String,
+    pub model: String,
+    pub usage: Usage,
+    pub cached: Cached,
+    /// Whether it was stopped before the provider reported its tokens.
+    pub is_cut: bool,
 }
 
 /// The input tokens that came from the provider's cache, and those that went into it.
@@ -60,21 +80,21 @@ pub struct GoneModel {
 }
 
 impl Store {
-    /// Adds to a session's usage. That is stored with the next write, which is at the latest the
-    /// outcome of the session's message.
-    pub fn note_spent(&self, spent: Spent) {
-        let has_message = !spent.session_id.is_empty();
-        let change = move |db: &Connection| add_spent(db, &spent);
-        if has_message {
-            self.db.write_with_next(change)
-        } else {
-            self.db.write_later(change)
-        }
+    /// Records a call, and adds it to its session's usage. That is stored with the next write,
+    /// which is at the latest the outcome of the session's message.
+    pub fn note_call(&self, call: ModelCall) {
+        // A call may be found to be cut only after its message has its outcome.
+        let has_commit_ahead = !call.session_id.is_empty() && !call.is_cut;
+        let change = move |db: &Connection| {
+            insert_call(db, &call)?;
+            add_to_usage(db, &call)
+        };
+        self.db.write_cost(has_commit_ahead, change);
     }
 
     /// Records a failed call. If the model is gone, `note` is left for the session's next turn.
     pub fn note_failure(&self, call: FailedCall, note: String) {
-        self.db.write_later(move |db| {
+        self.db.write_eventually(move |db| {
             if call.finds_model_gone() {
                 mark_model_gone(db, &call, &note)?;
             }
@@ -101,7 +121,8 @@ impl Store {
                           CAST(sum(output_tokens) AS BIGINT),
                           max(last_at),
                           CAST(sum(cache_read_tokens) AS BIGINT),
-                          CAST(sum(cache_write_tokens) AS BIGINT)
+                          CAST(sum(cache_write_tokens) AS BIGINT),
+                          CAST(sum(cut_calls) AS BIGINT)
                    FROM usage GROUP BY provider, model ORDER BY provider, model";
         self.db.read(move |db| db.all(sql, (), spent)).await
     }
@@ -132,30 +153,57 @@ pub(crate) fn capped(tokens: u64) -> u32 {
     u32::try_from(tokens).unwrap_or(u32::MAX)
 }
 
-fn add_spent(db: &Connection, spent: &Spent) -> Result<()> {
-    // The model has answered, so it is not gone any more.
-    let sql = "UPDATE gone_models SET gone_since = NULL
-               WHERE provider = $1 AND model = $2 AND gone_since IS NOT NULL";
-    db.run(sql, (&spent.provider, &spent.model))?;
-
-    let sql = "INSERT INTO usage VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-               ON CONFLICT (session_id, provider, model) DO UPDATE
-               SET calls = usage.calls + $4,
-                   input_tokens = usage.input_tokens + $5,
-                   output_tokens = usage.output_tokens + $6,
-                   last_at = $7,
-                   cache_read_tokens = usage.cache_read_tokens + $8,
-                   cache_write_tokens = usage.cache_write_tokens + $9";
+fn insert_call(db: &Connection, call: &ModelCall) -> Result<()> {
+    let sql = "INSERT INTO model_calls (at, profile, session_id, inbox_id, platform, account,
+                                        chat_id, user_id, provider, model, input_tokens,
+                                        output_tokens, cache_read_tokens, cache_write_tokens,
+                                        is_cut)
+               SELECT $1, $2, $3, $4, platform, account, chat_id, user_id,
+                      $5, $6, $7, $8, $9, $10, $11
+               FROM (SELECT 1) AS one LEFT JOIN inbox ON inbox.id = $4";
     let params = (
-        &spent.session_id,
-        &spent.provider,
-        &spent.model,
-        spent.calls,
-        capped(spent.usage.input_tokens()),
-        capped(spent.usage.output_tokens()),
-        spent.last_at.0,
-        capped(spent.cached.read),
-        capped(spent.cached.written),
+        call.at.0,
+        &call.profile,
+        &call.session_id,
+        call.inbox_id.map(InboxId::get),
+        &call.provider,
+        &call.model,
+        capped(call.usage.input_tokens()),
+        capped(call.usage.output_tokens()),
+        capped(call.cached.read),
+        capped(call.cached.written),
+        call.is_cut,
+    );
+    db.run(sql, params)
+}
+
+fn add_to_usage(db: &Connection, call: &ModelCall) -> Result<()> {
+    if !call.is_cut {
+        // The model has answered, so it is not gone any more.
+        let sql = "UPDATE gone_models SET gone_since = NULL
+                   WHERE provider = $1 AND model = $2 AND gone_since IS NOT NULL";
+        db.run(sql, (&call.provider, &call.model))?;
+    }
+
+    let sql = "INSERT INTO usage VALUES ($1, $2, $3, 1, $4, $5, $6, $7, $8, $9)
+               ON CONFLICT (session_id, provider, model) DO UPDATE
+               SET calls = usage.calls + 1,
+                   input_tokens = usage.input_tokens + $4,
+                   output_tokens = usage.output_tokens + $5,
+                   last_at = $6,
+                   cache_read_tokens = usage.cache_read_tokens + $7,
+                   cache_write_tokens = usage.cache_write_tokens + $8,
+                   cut_calls = usage.cut_calls + $9";
+    let params = (
+        &call.session_id,
+        &call.provider,
+        &call.model,
+        capped(call.usage.input_tokens()),
+        capped(call.usage.output_tokens()),
+        call.at.0,
+        capped(call.cached.read),
+        capped(call.cached.written),
+        u32::from(call.is_cut),
     );
     db.run(sql, params)
 }
@@ -197,6 +245,7 @@ fn spent(row: &Row) -> Result<Spent> {
         provider: row.get(1)?,
         model: row.get(2)?,
         calls: row.get(3)?,
+        cut_calls: row.get(9)?,
         usage: Usage::new(tokens(4)?, tokens(5)?),
         last_at: Millis(row.get(6)?),
         cached: Cached {

@@ -65,7 +65,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
             "inbox",
             "id IN (SELECT * FROM messages)",
             "id, account, chat_id, thread_id, message_id, accepted_at, outcome, excerpt,
-             body, steps",
+             coalesce(body, kept_body) AS body, steps",
         ),
         table(
             "outbox",
@@ -97,6 +97,11 @@ fn tables(dialect: Dialect) -> Vec<Table> {
         ),
         table("announcements", OF_DM, "at, account, chat_id, text"),
         table("usage", OF_SESSION, "*"),
+        table(
+            "model_calls",
+            OF_PERSON,
+            "at, inbox_id, account, chat_id, provider, model, input_tokens, output_tokens",
+        ),
         table(
             "model_failures",
             &format!("{OF_SESSION} OR inbox_id IN (SELECT * FROM messages)"),

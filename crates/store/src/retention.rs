@@ -11,6 +11,7 @@ use crate::{Result, Store};
 /// How long traces, deduplication keys and receipts are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const FAILURE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+const CALL_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CHAT_DATA_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -54,6 +55,12 @@ const SWEEPS: &[(&str, Duration)] = &[
            AND id IN (SELECT id FROM model_failures ORDER BY id LIMIT 1000)",
         FAILURE_LIFETIME,
     ),
+    (
+        "DELETE FROM model_calls WHERE at < $1
+           AND id IN (SELECT id FROM model_calls ORDER BY id LIMIT 1000)",
+        CALL_LIFETIME,
+    ),
+    ("DELETE FROM problems WHERE last_failed_at < $1", RETENTION),
     (
         "DELETE FROM approvals
          WHERE EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id AND ended_at < $1)",

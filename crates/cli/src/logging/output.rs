@@ -2,12 +2,16 @@
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
 
 /// While this many lines are waiting, further ones are dropped and counted.
 const MAX_WAITING_LINES: usize = 8192;
+/// How long the end of the process waits for the log's reader.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The queue of lines for the log's thread.
 #[derive(Clone)]
@@ -20,7 +24,8 @@ pub(super) struct Output {
 #[must_use]
 pub(crate) struct FlushGuard {
     is_stopped: Arc<AtomicBool>,
-    _worker: WorkerGuard,
+    worker: Option<WorkerGuard>,
+    last_line: Option<String>,
 }
 
 impl Output {
@@ -40,7 +45,8 @@ impl Output {
         let is_stopped = Arc::new(AtomicBool::new(false));
         let guard = FlushGuard {
             is_stopped: is_stopped.clone(),
-            _worker: worker,
+            worker: Some(worker),
+            last_line: None,
         };
         (Self { queue, is_stopped }, guard)
     }
@@ -57,9 +63,29 @@ impl Output {
     }
 }
 
+impl FlushGuard {
+    /// Stops the log, and writes `line` to stderr after it, whatever the log's filter says.
+    pub(crate) fn end_with(mut self, line: String) {
+        self.last_line = Some(line);
+    }
+}
+
 impl Drop for FlushGuard {
     fn drop(&mut self) {
         self.is_stopped.store(true, Ordering::Release);
+        let worker = self.worker.take();
+        let last_line = self.last_line.take();
+        // Both steps can block on a stalled reader, since the worker's guard complains on stdout.
+        // On a thread of their own, they cannot keep the process from ending.
+        let (done, has_ended) = mpsc::channel::<()>();
+        let _ = thread::Builder::new().spawn(move || {
+            drop(worker);
+            if let Some(line) = last_line {
+                let _ = writeln!(io::stderr(), "{line}");
+            }
+            drop(done);
+        });
+        let _ = has_ended.recv_timeout(FLUSH_TIMEOUT);
     }
 }
 

@@ -63,7 +63,14 @@ impl Stage for Replay {
         }
 
         if record.is_culprit() {
-            let evidence = "the process died twice while it ran as the only suspect";
+            let id = job.original.inbox_id();
+            let mut evidence = "the process died twice while it ran as the only suspect".to_owned();
+            // A stranger's text is never kept.
+            let is_authorized = job.notes.lock().authorized;
+            if is_authorized {
+                persistently(|| services.store.keep_body(id)).await?;
+                evidence += &format!("; `lanegate retry {id}` runs it again");
+            }
             tracing::error!("set aside: {evidence}");
             step.end_with("set aside", evidence);
             if record.is_untellable() {

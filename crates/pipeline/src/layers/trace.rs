@@ -98,7 +98,9 @@ fn record_finished(
     took: Duration,
 ) {
     let platform = message.source().platform();
-    services.metrics().message_ended(platform, outcome, took);
+    services
+        .metrics()
+        .message_ended(message.source(), outcome, took);
     trace.each_step(|step| services.metrics().step_ended(step));
     let message_id = message.source().message_id();
     let took_ms = took.as_millis() as u64;

@@ -205,6 +205,7 @@ impl Meter for Host {
     }
 
     fn api_started(&self, call: &ApiCall) {
+        self.ledger.api_started(call);
         self.notify(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
     }
 

@@ -89,3 +89,44 @@ CREATE TABLE timers (
     PRIMARY KEY (kind, key)
 ) STRICT;
 CREATE INDEX timers_due ON timers (due_at);
+
+-- The body of a message that has been set aside, until `lanegate retry` runs it again.
+ALTER TABLE inbox ADD COLUMN kept_body TEXT;
+
+-- Calls that were stopped before the provider reported their tokens. They are part of calls.
+ALTER TABLE usage ADD COLUMN cut_calls INTEGER NOT NULL DEFAULT 0;
+
+-- Each call that usage sums up. The place and the person are those of the message that led to it.
+CREATE TABLE model_calls (
+    id                 INTEGER PRIMARY KEY,
+    at                 INTEGER NOT NULL,
+    profile            TEXT NOT NULL,
+    session_id         TEXT NOT NULL,
+    inbox_id           INTEGER,
+    platform           TEXT,
+    account            TEXT,
+    chat_id            TEXT,
+    user_id            TEXT,
+    provider           TEXT NOT NULL,
+    model              TEXT NOT NULL,
+    input_tokens       INTEGER NOT NULL,
+    output_tokens      INTEGER NOT NULL,
+    cache_read_tokens  INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    is_cut             INTEGER NOT NULL
+) STRICT;
+CREATE INDEX model_calls_by_user ON model_calls (user_id, at);
+
+-- What the owner has been notified of. It holds nothing about people.
+CREATE TABLE problems (
+    kind           TEXT NOT NULL,
+    subject        TEXT NOT NULL,
+    part           TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    began_at       INTEGER NOT NULL,
+    last_failed_at INTEGER NOT NULL,
+    ended_at       INTEGER,
+    relapses       INTEGER NOT NULL, -- how often in a row it has come back soon after its end
+    PRIMARY KEY (kind, subject, part)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX outbox_given_up ON outbox (settled_at) WHERE state = 'failed';

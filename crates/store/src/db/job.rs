@@ -1,11 +1,9 @@
 //! A transaction on its way to the thread that runs it.
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
 use super::Connection;
 use crate::{Result, StoreError};
-
-const MAX_GROUP: usize = 512;
 
 /// The statements of one call to the store.
 ///
@@ -26,7 +24,17 @@ pub(crate) struct Job {
     pub(crate) locks: Vec<String>,
     /// The node that must still hold its lease for the transaction to commit.
     pub(crate) node: Option<i64>,
+    pub(crate) retry: Retry,
     pub(crate) work: Box<dyn Work>,
+}
+
+/// When the writer itself runs a job again, because no caller waits who could.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Never,
+    AfterOutage,
+    /// Also when its node has lost its lease. It then commits without one.
+    AfterOutageOrFence,
 }
 
 /// A transaction and its caller, with the type of the result erased.
@@ -58,6 +66,7 @@ impl Job {
             is_synced: false,
             locks: Vec::new(),
             node: None,
+            retry: Retry::Never,
             work,
         };
         (job, result)
@@ -84,68 +93,5 @@ impl<T: Send, F: Transaction<T>> Work for Queued<F, T> {
         if let Err(Err(error @ StoreError::Failed(_))) = self.reply.send(result) {
             tracing::error!("{error}");
         }
-    }
-}
-
-/// Takes jobs from a queue in groups. All the jobs that are waiting share one transaction, and so
-/// one disk sync.
-pub(crate) struct Groups {
-    pub(crate) queue: mpsc::Receiver<Job>,
-    /// Jobs that join the next group, but never start one.
-    riders: Option<mpsc::Receiver<Job>>,
-}
-
-impl Groups {
-    pub(crate) fn new(queue: mpsc::Receiver<Job>) -> Self {
-        Self {
-            queue,
-            riders: None,
-        }
-    }
-
-    pub(crate) fn with_riders(queue: mpsc::Receiver<Job>, riders: mpsc::Receiver<Job>) -> Self {
-        Self {
-            queue,
-            riders: Some(riders),
-        }
-    }
-}
-
-impl Iterator for Groups {
-    type Item = Vec<Job>;
-
-    /// Blocks until there is a job. Gives `None` once the queue is closed.
-    fn next(&mut self) -> Option<Vec<Job>> {
-        let mut waiting = Vec::new();
-        if self.queue.blocking_recv_many(&mut waiting, MAX_GROUP) == 0 {
-            return None;
-        }
-        let mut group = Vec::new();
-        if let Some(riders) = &mut self.riders {
-            while group.len() < MAX_GROUP
-                && let Ok(job) = riders.try_recv()
-            {
-                group.push(job);
-            }
-        }
-        group.append(&mut waiting);
-        Some(group)
-    }
-}
-
-/// Logs an outage when it begins and when it ends, and not at each failed commit.
-#[derive(Default)]
-pub(crate) struct OutageLog {
-    is_down: bool,
-}
-
-impl OutageLog {
-    pub(crate) fn note(&mut self, commit: &Result<()>) {
-        match commit {
-            Err(error) if !self.is_down => tracing::error!("{error}"),
-            Ok(()) if self.is_down => tracing::info!("the store writes again"),
-            _ => {}
-        }
-        self.is_down = commit.is_err();
     }
 }

@@ -4,6 +4,7 @@
 //! sync.
 
 mod dialect;
+mod groups;
 mod job;
 mod sql;
 mod value;
@@ -17,8 +18,9 @@ use parking_lot::Mutex;
 use tokio::sync::{SetOnce, broadcast, mpsc};
 
 pub(crate) use self::dialect::Dialect;
-use self::job::Transaction;
-pub(crate) use self::job::{Groups, Job, OutageLog};
+pub(crate) use self::groups::{Groups, OutageLog};
+use self::job::Retry;
+pub(crate) use self::job::{Job, Transaction};
 pub(crate) use self::sql::{Cells, Connection, Row, Session, account_at, chat_at, route_at};
 pub(crate) use self::value::{Json, Params, Value, Word};
 use crate::{Hint, Result, StoreError};
@@ -164,22 +166,39 @@ impl Database {
             .await
     }
 
-    /// Queues a change that nobody waits for, and that may be lost when the queue is full.
+    /// Queues a change that nobody waits for. It is lost if the queue is full, or if the store is
+    /// unavailable.
     pub(crate) fn write_later(&self, change: impl Transaction<()>) {
-        self.offer(&self.backend.writes, change);
+        self.offer(&[&self.backend.writes], Retry::Never, change);
     }
 
-    /// Like [`write_later`](Self::write_later), but the change waits for the next write instead of
-    /// costing a commit of its own.
-    pub(crate) fn write_with_next(&self, change: impl Transaction<()>) {
-        self.offer(&self.backend.riders, change);
+    /// Like [`write_later`](Self::write_later), but the change waits for the end of an outage.
+    pub(crate) fn write_eventually(&self, change: impl Transaction<()>) {
+        let queues = [&self.backend.writes, &self.backend.riders];
+        self.offer(&queues, Retry::AfterOutage, change);
     }
 
-    fn offer(&self, queue: &mpsc::Sender<Job>, change: impl Transaction<()>) {
+    /// Like [`write_eventually`](Self::write_eventually), for a cost that stands even if this node
+    /// has lost its lease. If the caller has a commit ahead, the change waits for that or an
+    /// earlier one, instead of costing a commit of its own.
+    pub(crate) fn write_cost(&self, has_commit_ahead: bool, change: impl Transaction<()>) {
+        let mut queues = [&self.backend.writes, &self.backend.riders];
+        if has_commit_ahead {
+            queues.reverse();
+        }
+        self.offer(&queues, Retry::AfterOutageOrFence, change);
+    }
+
+    /// Puts a change into the first of `queues` that has room.
+    fn offer(&self, queues: &[&mpsc::Sender<Job>], retry: Retry, change: impl Transaction<()>) {
         let (mut job, _) = Job::new(change);
         job.node = self.node();
-        if queue.try_send(job).is_ok() {
-            return;
+        job.retry = retry;
+        for queue in queues {
+            if let Ok(place) = queue.try_reserve() {
+                place.send(job);
+                return;
+            }
         }
         let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
         // The cause is overload, so the warning must not add to it.

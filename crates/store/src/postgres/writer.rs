@@ -60,9 +60,7 @@ impl Writer<'_> {
             Ok(()) | Err(StoreError::Unavailable(_)) => self.outage.note(&result),
             Err(_) => {}
         }
-        for job in group {
-            job.work.settle(result.clone());
-        }
+        self.groups.settle(group, &result);
     }
 
     fn attempt(&mut self, group: &mut [Job]) -> Result<()> {

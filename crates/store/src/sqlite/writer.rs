@@ -1,25 +1,38 @@
 //! Commits each group as one transaction.
 
+use std::time::{Duration, Instant};
+
 use rusqlite::config::DbConfig;
 
 use super::Sqlite;
 use crate::db::{Groups, Job, OutageLog, Session};
 use crate::{Result, StoreError};
 
+/// Writes half a MiB, and leaves no row.
+const TRIAL_WRITE: &str = "BEGIN IMMEDIATE;
+                           INSERT INTO send_keys VALUES (hex(zeroblob(262144)), 0);
+                           DELETE FROM send_keys WHERE key = hex(zeroblob(262144));
+                           COMMIT";
+const TRIAL_GAP: Duration = Duration::from_secs(1);
+
 struct Writer<'a> {
     db: &'a Sqlite,
+    groups: Groups,
     /// Whether the connection syncs its commits at present.
     is_synced: bool,
     outage: OutageLog,
+    last_failed_trial: Option<Instant>,
 }
 
 pub(super) fn run(db: &Sqlite, groups: Groups) {
     let mut writer = Writer {
         db,
+        groups,
         is_synced: true,
         outage: OutageLog::default(),
+        last_failed_trial: None,
     };
-    for group in groups {
+    while let Some(group) = writer.groups.next() {
         writer.commit(group);
     }
     // Closing would otherwise write the log into a damaged file.
@@ -32,14 +45,11 @@ pub(super) fn run(db: &Sqlite, groups: Groups) {
 
 impl Writer<'_> {
     fn commit(&mut self, mut group: Vec<Job>) {
-        let Sqlite { connection, errors } = self.db;
-        let result = match errors.damage.get() {
+        let result = match self.db.errors.damage.get() {
             Some(damage) => Err(damage.clone()),
             None => self.attempt(&mut group),
         };
-        if result.is_err() && !connection.is_autocommit() {
-            let _ = connection.execute_batch("ROLLBACK");
-        }
+        self.roll_back_if_open();
         match &result {
             // One of the changes is bad, so each is run again alone. That is rare, and savepoints
             // would make every change copy its pages.
@@ -50,10 +60,29 @@ impl Writer<'_> {
                 return;
             }
             Err(StoreError::Failed(_)) => {}
-            _ => self.outage.note(&result),
+            Err(_) => self.outage.note(&result),
+            Ok(()) if self.outage.is_down && self.has_room() => self.outage.note(&result),
+            Ok(()) => {}
         }
-        for job in group {
-            job.work.settle(result.clone());
+        self.groups.settle(group, &result);
+    }
+
+    /// Whether a large write succeeds. A commit alone does not show that an outage is over, because
+    /// a full disk still takes one that changes little or nothing.
+    fn has_room(&mut self) -> bool {
+        let last_failure = self.last_failed_trial;
+        if last_failure.is_some_and(|at| at.elapsed() < TRIAL_GAP) {
+            return false;
+        }
+        let has_room = self.db.connection.execute_batch(TRIAL_WRITE).is_ok();
+        self.roll_back_if_open();
+        self.last_failed_trial = (!has_room).then(Instant::now);
+        has_room
+    }
+
+    fn roll_back_if_open(&self) {
+        if !self.db.connection.is_autocommit() {
+            let _ = self.db.connection.execute_batch("ROLLBACK");
         }
     }
 

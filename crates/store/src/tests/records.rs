@@ -137,17 +137,19 @@ async fn sessions_are_found_idle_ended_and_opened_again() {
 #[tokio::test]
 async fn usage_adds_up_and_a_gone_model_is_counted() {
     for (store, _guard) in back_ends() {
-        let spent = Spent {
+        let call = ModelCall {
+            at: Millis(5),
+            profile: "default".into(),
+            inbox_id: None,
             session_id: "s".into(),
             provider: "p".into(),
             model: "m".into(),
-            calls: 1,
             usage: Usage::new(10, 1),
             cached: Cached {
                 read: 1,
                 written: 2,
             },
-            last_at: Millis(5),
+            is_cut: false,
         };
         let failure = FailedCall {
             at: Millis(5),
@@ -162,7 +164,7 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
             message: String::new(),
         };
         for _ in 0..2 {
-            store.note_spent(spent.clone());
+            store.note_call(call.clone());
             store.note_failure(failure.clone(), "note".into());
         }
         store.flush().await.unwrap();
@@ -230,7 +232,7 @@ fn writes_that_a_full_queue_drops_are_logged_less_and_less_often() {
         .finish();
     tracing::subscriber::with_default(subscriber, || {
         for _ in 0..crate::db::QUEUE + 7 {
-            store.db.write_with_next(|_| Ok(()));
+            store.db.write_cost(true, |_| Ok(()));
         }
     });
     let log = std::fs::read_to_string(log).unwrap();
