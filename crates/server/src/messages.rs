@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use super::problem::{Problem, Result};
+use super::problem::{Problem, Result, stored_in_time};
 use super::request::{self, Id};
 use super::{App, Shared};
 use crate::views;
@@ -87,7 +87,7 @@ pub(crate) async fn post(
     };
     let chat = Chat::from(&source.route());
     let inbound = Inbound::new(source, &key, request::not_blank(message.text)?);
-    let is_new = app.gateway.accept(inbound, false).await?;
+    let is_new = stored_in_time(app.gateway.accept(inbound, false)).await?;
     let stored = app.gateway.store().stored_as(chat, key.clone()).await?;
     let id = stored.ok_or_else(gone)?;
 

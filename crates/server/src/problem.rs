@@ -1,11 +1,16 @@
 //! Error responses, as `{"error": "the cause, and how to fix it"}`.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use lanegate_store::StoreError;
 use serde_json::json;
+use tokio::time::timeout;
+
+const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Problem(pub(crate) StatusCode, pub(crate) String);
 
@@ -41,6 +46,20 @@ impl Problem {
             StatusCode::SERVICE_UNAVAILABLE,
             "the store is not working, and nothing was stored. Try again".to_owned(),
         )
+    }
+}
+
+/// Waits for a write, but not through a whole outage. A node that has lost its connection in the
+/// middle of a commit writes nothing else until it has learnt how that one ended.
+pub(crate) async fn stored_in_time<T>(
+    write: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T> {
+    match timeout(WRITE_DEADLINE, write).await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(Problem(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the store did not answer in time. Try again, with the same idempotency key".to_owned(),
+        )),
     }
 }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::problem::{Problem, Result};
+use super::problem::{Problem, Result, stored_in_time};
 use super::request::{self, Id};
 use super::{App, Shared};
 
@@ -89,7 +89,7 @@ pub(crate) async fn post(
     // On a node, a send waits while the store is unreachable. Check first, so that the client gets
     // an error at once.
     if app.gateway.store().is_shared() {
-        app.gateway.store().flush().await?;
+        stored_in_time(app.gateway.store().flush()).await?;
     }
     let services = app.gateway.services();
     let posting = timeout(
