@@ -230,11 +230,21 @@ fn writes_that_a_full_queue_drops_are_logged_less_and_less_often() {
     let subscriber = tracing_subscriber::fmt()
         .with_writer(log.reopen().unwrap())
         .finish();
+    // The writer is held in a transaction, so that it empties no queue.
+    let gate = Arc::new(std::sync::Barrier::new(2));
+    let held = gate.clone();
+    store.db.write_later(move |_| {
+        held.wait();
+        held.wait();
+        Ok(())
+    });
+    gate.wait();
     tracing::subscriber::with_default(subscriber, || {
-        for _ in 0..crate::db::QUEUE + 7 {
+        for _ in 0..2 * crate::db::QUEUE + 7 {
             store.db.write_cost(true, |_| Ok(()));
         }
     });
+    gate.wait();
     let log = std::fs::read_to_string(log).unwrap();
     let counts: Vec<_> = log
         .lines()
