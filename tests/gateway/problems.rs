@@ -1,6 +1,6 @@
 //! What the owner hears when something keeps failing, and when it works again.
 
-use lanegate_testkit::{Fault, Script};
+use lanegate_testkit::{FakeModel, Fault, Script};
 use serde_json::Value;
 
 use crate::listener::{Api, LISTENING};
@@ -106,6 +106,27 @@ async fn an_outage_with_a_parked_turn_is_reported_with_the_number_of_parked_turn
             .contains("lanegate_parked_turns 1")
     })
     .await;
+    assert_eq!(world.texts_in(HOME).len(), 1);
+}
+
+#[tokio::test]
+async fn a_main_model_that_a_fallback_stands_in_for_is_reported() {
+    let spare = FakeModel::start().await;
+    let (world, _gateway, api) = World::listening(&format!(
+        "{CONFIG}\nagent.fallback = [{{ provider = 'openai', base_url = '{}', model = 'spare', \
+         api_key = 'k2' }}]",
+        spare.url()
+    ))
+    .await;
+    for _ in 0..20 {
+        world.model.script("hi", Script::Fail(503, "busy".into()));
+    }
+    for _ in 0..2 {
+        world.delivered(&world.telegram.say(USER, "hi")).await;
+    }
+    world.telegram.wait_for("The model test-model at").await;
+    shows_problems(&api, &["model_down"]).await;
+    assert_eq!(world.texts_in(USER), ["re: hi", "re: hi"]);
     assert_eq!(world.texts_in(HOME).len(), 1);
 }
 
