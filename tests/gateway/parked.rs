@@ -390,3 +390,34 @@ async fn kills_while_a_turn_only_waits_for_the_model_do_not_count_against_it() {
     let _gateway = world.run();
     world.outcome_is(&message, "replied").await;
 }
+
+#[tokio::test]
+async fn kills_do_not_count_against_a_message_that_waits_behind_a_parked_turn() {
+    let world = World::with_tools("").await;
+    let mut gateway = world.run();
+    let message = world.begin_command("true");
+    let prompt = world.prompt(1).await;
+    world.parked(&message, 1).await;
+    let waiting = world.telegram.say(USER, "innocent");
+    for times in 2..=5 {
+        world.parked(&message, times).await;
+        gateway.kill().await;
+        gateway = world.run();
+    }
+    world.telegram.press(USER, &prompt, "Deny");
+    world.outcome_is(&waiting, "replied").await;
+}
+
+#[tokio::test]
+async fn the_next_turn_knows_that_a_tool_had_finished_before_a_stop() {
+    let world = World::with_tools("approvals.mode = 'off'").await;
+    let _gateway = world.run();
+    let limited = Script::Fail(429, "Please try again in 20m0s.".into());
+    world.model.script("48213", limited);
+    let message = world.begin_command("echo $((48000 + 213))");
+    world.parked(&message, 1).await;
+    world.delivered(&world.telegram.say(USER, "/stop")).await;
+    world.delivered(&world.telegram.say(USER, "and now?")).await;
+    let request = world.model.requests().pop().unwrap();
+    assert!(request.to_string().contains("48213"));
+}

@@ -73,6 +73,12 @@ pub trait Agent: Send + Sync + 'static {
         Vec::new()
     }
 
+    /// Whether it can go on with a turn from that turn's journal.
+    #[doc(hidden)]
+    fn keeps_journal(&self) -> bool {
+        false
+    }
+
     /// Checks what the agent depends on, for `lanegate doctor`.
     #[doc(hidden)]
     async fn examine(&self, _plugin_tools: Vec<ToolSpec>) -> Vec<Finding> {

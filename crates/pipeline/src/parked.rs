@@ -6,18 +6,12 @@
 use std::collections::BTreeSet;
 
 use lanegate_core::MessageEvent;
-use lanegate_store::{Feed, Mark, Page, Pending, StoreError, StoredTurn, persistently};
+use lanegate_store::{Feed, Page, Pending, StoreError, StoredTurn, persistently};
 
 use crate::Services;
 
 /// A page's messages, after the turns that are to go on and those that the messages concern.
-/// `mark` is where the feed stood before the page was read.
-pub async fn with_turns_of(
-    services: &Services,
-    feed: &Feed,
-    page: Page,
-    mark: Mark,
-) -> Vec<Pending> {
+pub async fn with_turns_of(services: &Services, feed: &Feed, page: Page) -> Vec<Pending> {
     let Page {
         mut messages,
         mut turns,
@@ -35,7 +29,13 @@ pub async fn with_turns_of(
         Ok(near) => turns.extend(near),
         Err(error) => tracing::error!("cannot look for parked turns: {error}"),
     }
-    let mut loaded = load(services, feed, turns, mark).await;
+    let mut loaded = load(services, feed, turns).await;
+    // The page's own messages count as handed out too.
+    let in_page: BTreeSet<_> = messages
+        .iter()
+        .map(|pending| pending.message.inbox_id())
+        .collect();
+    loaded.retain(|pending| !in_page.contains(&pending.message.inbox_id()));
     loaded.append(&mut messages);
     loaded
 }
@@ -46,7 +46,6 @@ pub async fn fire_timers(
     services: &Services,
     feed: &Feed,
     mut due: Vec<StoredTurn>,
-    mark: Mark,
 ) -> Result<Vec<Pending>, StoreError> {
     due.retain(|turn| !services.lanes.seated(&turn.lane).contains(&turn.id));
     if due.is_empty() || services.lanes.is_draining() {
@@ -54,7 +53,7 @@ pub async fn fire_timers(
     }
     let ids: Vec<_> = due.iter().map(|turn| turn.id).collect();
     persistently(|| services.store.unpark(ids.clone())).await?;
-    Ok(load(services, feed, due, mark).await)
+    Ok(load(services, feed, due).await)
 }
 
 /// Chatter, reactions and edits end before the lane, so they leave a parked turn alone.
@@ -65,12 +64,7 @@ fn may_enter_lane(services: &Services, message: &MessageEvent) -> bool {
         && (message.is_addressed() || services.moves.lists_chat(listen_only, source))
 }
 
-async fn load(
-    services: &Services,
-    feed: &Feed,
-    turns: Vec<StoredTurn>,
-    mark: Mark,
-) -> Vec<Pending> {
+async fn load(services: &Services, feed: &Feed, turns: Vec<StoredTurn>) -> Vec<Pending> {
     let mut messages = Vec::new();
     for turn in turns.into_iter().collect::<BTreeSet<_>>() {
         // This comes before the read. A message that finishes in between is then in neither.
@@ -78,7 +72,7 @@ async fn load(
         if seated.contains(&turn.id) {
             continue;
         }
-        let lane = match persistently(|| feed.load(turn.clone(), mark)).await {
+        let lane = match persistently(|| feed.load(turn.clone())).await {
             Ok(lane) => lane,
             Err(error) => {
                 tracing::error!(

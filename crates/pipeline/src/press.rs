@@ -23,6 +23,10 @@ pub(crate) async fn press(
 ) -> Result<Press, StoreError> {
     let job = &presser.request.job;
     let message = &presser.request.message;
+    if let Some(value) = job.verdicts().pressed {
+        step.end("pressed");
+        return Ok(Press::Says(value));
+    }
     let store = &services.store;
     let chat = Chat::from(&message.route());
     let token = token.to_lowercase();
@@ -73,7 +77,9 @@ pub(crate) async fn press(
             return Ok(Press::Answered(response));
         }
         Ok(None) if services.hooks.is_loaded(&hook_context.profile, &plugin) => {
-            return Ok(Press::Says(button.value().to_owned()));
+            let value = button.value().to_owned();
+            job.keep_verdict(|kept| kept.pressed = Some(value.clone()));
+            return Ok(Press::Says(value));
         }
         // A value that was meant for a hook must not reach the agent.
         Ok(None) => job

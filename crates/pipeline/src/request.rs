@@ -96,6 +96,12 @@ pub(crate) struct Verdicts {
     /// Its age has been checked. From then on it waits for a parked turn, which does not age it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_timely: bool,
+    /// It has got as far as the queue, so the earlier stages must not repeat their effects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_queued: bool,
+    /// The value of its button, if it is a press that goes on as a message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pressed: Option<String>,
     /// It has answered a prompt, which may be gone when the message is replayed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_answered: bool,

@@ -1,5 +1,6 @@
 //! What the stages share.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use lanegate_hooks::Registry;
@@ -29,6 +30,7 @@ pub struct Services {
     /// Held while messages enter the stack, and while a lane is [unloaded](crate::parked).
     pub loading: Arc<Mutex<()>>,
     pub started_at: Millis,
+    last_takeover: Arc<AtomicI64>,
     successor: OnceLock<Arc<Self>>,
     unused: CancellationToken,
 }
@@ -52,6 +54,7 @@ impl Services {
             prompts: Arc::default(),
             loading: Arc::default(),
             started_at: Millis::now(),
+            last_takeover: Arc::default(),
             successor: OnceLock::new(),
             unused: CancellationToken::new(),
         }
@@ -70,6 +73,7 @@ impl Services {
             prompts: self.prompts.clone(),
             loading: self.loading.clone(),
             started_at: self.started_at,
+            last_takeover: self.last_takeover.clone(),
             successor: OnceLock::new(),
             unused: CancellationToken::new(),
         });
@@ -122,6 +126,17 @@ impl Services {
     /// alive, so by then those are unused too.
     pub fn unused(&self) -> impl Future<Output = ()> + use<> {
         self.unused.clone().cancelled_owned()
+    }
+
+    /// Records that a node has joined, or has seen accounts change hands.
+    pub fn note_takeover(&self) {
+        self.last_takeover.store(Millis::now().0, Ordering::Relaxed);
+    }
+
+    /// The start or the last takeover. Messages from before that may still be on their way.
+    pub(crate) fn receiving_since(&self) -> Millis {
+        let last_takeover = Millis(self.last_takeover.load(Ordering::Relaxed));
+        self.started_at.max(last_takeover)
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -81,7 +81,6 @@ impl Scheduler {
         }
         .clone();
         let limit = permits.available_permits().min(BATCH);
-        let mark = self.feed.mark();
         let page = if is_full {
             self.feed.next_commands(limit).await?
         } else {
@@ -92,7 +91,7 @@ impl Scheduler {
         if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
             tracing::error!("cannot read whether prompts were delivered: {error}");
         }
-        let messages = parked::with_turns_of(services, &self.feed, page, mark).await;
+        let messages = parked::with_turns_of(services, &self.feed, page).await;
         self.start(messages, &permits);
         Ok(has_more)
     }
@@ -101,16 +100,15 @@ impl Scheduler {
     async fn start_quiet(&mut self, services: &Services) -> Result<bool, StoreError> {
         let permits = self.quiet.clone();
         let room = || permits.available_permits().min(BATCH);
-        let mark = self.feed.mark();
         let due = self.feed.due_turns(Millis::now(), room()).await?;
-        let woken = parked::fire_timers(services, &self.feed, due, mark).await?;
+        let woken = parked::fire_timers(services, &self.feed, due).await?;
         let has_more = woken.len() >= BATCH;
         self.start(woken, &permits);
 
         // A full memory frees one place at a time, and those go to the oldest messages.
         if self.general.available_permits() < BATCH && room() > 0 {
             let page = self.feed.next_quiet(room()).await?;
-            let messages = parked::with_turns_of(services, &self.feed, page, mark).await;
+            let messages = parked::with_turns_of(services, &self.feed, page).await;
             self.start(messages, &permits);
         }
         if !has_more {

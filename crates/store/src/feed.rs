@@ -1,6 +1,6 @@
 //! Hands pending messages to the scheduler, in order.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
 use lanegate_util::Millis;
@@ -64,13 +64,9 @@ pub struct Feed {
     through: i64,
     /// The position of the last command that [`next_commands`](Self::next_commands) has read.
     commands_through: i64,
-    /// The positions of the unfinished messages that [`next_quiet`](Self::next_quiet) has read.
-    ahead: BTreeSet<i64>,
+    /// The unfinished messages that [`next_quiet`](Self::next_quiet) has read, with their positions.
+    ahead: BTreeMap<InboxId, i64>,
 }
-
-/// A point in a feed, up to which every message has been handed out.
-#[derive(Clone, Copy, Debug)]
-pub struct Mark(i64);
 
 /// One row of a read.
 struct Found {
@@ -90,7 +86,7 @@ impl Store {
             node,
             through: 0,
             commands_through: 0,
-            ahead: BTreeSet::new(),
+            ahead: BTreeMap::new(),
         }
     }
 }
@@ -100,10 +96,10 @@ impl Feed {
         let mut rows = self.read(Pick::All, limit).await?;
         let is_full = limit > 0 && rows.len() == limit;
         let through = rows.last().map_or(self.through, |last| last.position);
-        rows.retain(|row| !self.ahead.contains(&row.position));
+        rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
         let page = self.page(rows, is_full).await?;
         self.through = through;
-        self.ahead.retain(|position| *position > through);
+        self.ahead.retain(|_, position| *position > through);
         Ok(page)
     }
 
@@ -119,26 +115,31 @@ impl Feed {
         Ok(page)
     }
 
-    /// The next messages that have nothing ahead of them in their lanes, so that they can overtake
-    /// the queues of busy chats. It looks at every message that waits on disk.
+    /// The next messages that have nothing ahead of them in their lanes but a parked turn, so that
+    /// they can overtake the queues of busy chats. It looks at every message that waits on disk.
     pub async fn next_quiet(&mut self, limit: usize) -> Result<Page> {
+        let ids: Vec<_> = self.ahead.keys().copied().collect();
+        let find_finished = move |db: &Connection| {
+            let list = db.dialect().list("$1");
+            let sql = format!(
+                "SELECT id FROM inbox
+                 WHERE id IN (SELECT value FROM {list}) AND finished_at IS NOT NULL"
+            );
+            db.all(&sql, [ids], |row| row.get(0))
+        };
+        for id in self.store.db.read(find_finished).await? {
+            self.ahead.remove(&InboxId::new(id));
+        }
+
         let mut rows = self
             .read(Pick::FirstInLane, self.ahead.len() + limit)
             .await?;
-        let last = rows.last().map_or(0, |last| last.position);
-        let is_complete = rows.len() < self.ahead.len() + limit;
-        let mut ahead: BTreeSet<i64> = rows.iter().map(|row| row.position).collect();
-        if !is_complete {
-            ahead.extend(self.ahead.range(last..));
-        }
-        rows.retain(|row| !self.ahead.contains(&row.position));
+        rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
+        rows.truncate(limit);
+        let taken: Vec<_> = rows.iter().map(|row| (row.turn.id, row.position)).collect();
         let page = self.page(rows, false).await?;
-        self.ahead = ahead;
+        self.ahead.extend(taken);
         Ok(page)
-    }
-
-    pub fn mark(&self) -> Mark {
-        Mark(self.through)
     }
 
     /// The column that orders the feed, and the condition for its rows, with the scope as `$1` and
@@ -157,9 +158,12 @@ impl Feed {
             Pick::Commands => format!("is_command AND {position} > $4"),
             Pick::FirstInLane => "
                 NOT is_command AND addressed AND is_parked IS NOT TRUE
-                AND NOT EXISTS (SELECT 1 FROM inbox earlier
-                                WHERE earlier.lane = inbox.lane AND earlier.id < inbox.id
-                                  AND earlier.outcome IS NULL)"
+                AND (SELECT 1 FROM inbox earlier
+                     WHERE earlier.lane = inbox.lane AND earlier.id < inbox.id
+                       AND earlier.outcome IS NULL AND earlier.ended_by IS NULL
+                       AND (SELECT ahead.is_parked FROM turns ahead
+                            WHERE ahead.inbox_id = earlier.id) IS NOT TRUE
+                     LIMIT 1) IS NULL"
                 .to_owned(),
         };
         let params = (
@@ -172,12 +176,13 @@ impl Feed {
             .values();
         let read_rows = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_pending");
+            // With EXISTS in place of LIMIT, PostgreSQL would read all of `turns` for each page.
             let sql = format!(
                 "SELECT {COLUMNS}, {position} AS position, is_parked,
-                        EXISTS (SELECT 1 FROM turns near WHERE near.lane = inbox.lane)
+                        (SELECT 1 FROM turns near WHERE near.lane = inbox.lane LIMIT 1) IS NOT NULL
                           OR is_command
-                             AND EXISTS (SELECT 1 FROM turns near
-                                         WHERE near.chat_id = inbox.chat_id)
+                             AND (SELECT 1 FROM turns near WHERE near.chat_id = inbox.chat_id
+                                  LIMIT 1) IS NOT NULL
                  FROM {inbox} LEFT JOIN turns ON inbox_id = inbox.id
                  WHERE {is_own} AND outcome IS NULL AND {position} > $3 AND ended_by IS NULL
                    AND {is_wanted}
@@ -213,10 +218,10 @@ impl Feed {
             UNION
             SELECT inbox_id, turns.lane
             FROM inbox command JOIN turns ON turns.chat_id = command.chat_id
-            JOIN inbox asker ON asker.id = inbox_id
             WHERE command.id = $1 AND command.is_command AND inbox_id < $1
-              AND asker.platform = command.platform AND asker.account = command.account
-              AND asker.thread_id IS NOT DISTINCT FROM command.thread_id
+              AND (SELECT asker.platform = command.platform AND asker.account = command.account
+                            AND asker.thread_id IS NOT DISTINCT FROM command.thread_id
+                   FROM inbox asker WHERE asker.id = inbox_id)
             ORDER BY 1 LIMIT 1000";
         let find = move |db: &Connection| {
             let mut turns = Vec::new();
@@ -243,29 +248,29 @@ impl Feed {
             .await
     }
 
-    /// Reads a turn with its journal, and then the messages behind it that were handed out before
-    /// `mark`. Those have left the memory together with it. A finished turn gives nothing.
-    pub async fn load(&self, turn: StoredTurn, mark: Mark) -> Result<Vec<Pending>> {
+    /// Reads a turn with its journal, and then the messages behind it that have been handed out.
+    /// Those may have left the memory together with it. A finished turn gives nothing.
+    pub async fn load(&self, turn: StoredTurn) -> Result<Vec<Pending>> {
         let (position, _) = self.own_rows();
         let sql = format!(
-            "SELECT {COLUMNS} FROM inbox
-             WHERE lane = $1 AND outcome IS NULL AND ended_by IS NULL
-               AND (id = $2 OR id > $2 AND {position} <= $3)
+            "SELECT {COLUMNS}, id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
+             FROM inbox WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
              ORDER BY id LIMIT 1000"
         );
+        let through = self.through;
+        let commands_through = self.commands_through;
         let load = move |db: &Connection| {
             let Some(journal) = turns::read(db, turn.id)? else {
                 return Ok((None, Vec::new()));
             };
-            let params = (turn.lane.as_str(), turn.id.get(), mark.0);
-            let rows = db.all(&sql, params, |row| {
-                Ok((InboxId::new(row.get(0)?), pending(row)))
-            })?;
-            Ok((Some((turn.id, journal)), rows))
+            let params = (turn.lane.as_str(), turn.id.get(), through, commands_through);
+            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(11)?));
+            Ok((Some((turn.id, journal)), db.all(&sql, params, read)?))
         };
-        let (mut journal, rows) = self.store.db.read(load).await?;
+        let (mut journal, mut rows) = self.store.db.read(load).await?;
+        rows.retain(|(id, _, is_passed)| *is_passed || self.ahead.contains_key(id));
         let mut messages = Vec::new();
-        for (id, pending) in rows {
+        for (id, pending, _) in rows {
             let own_journal = journal.take_if(|(owner, _)| *owner == id);
             match pending {
                 Ok(pending) => messages.push(Pending {

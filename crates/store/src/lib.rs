@@ -53,7 +53,7 @@ pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use error::{StoreError, persistently};
 pub use explain::{Explanation, Filter};
 pub use extras::{Extras, Held, Instead, PromptPart};
-pub use feed::{Feed, Mark, Page, Pending, StoredTurn};
+pub use feed::{Feed, Page, Pending, StoredTurn};
 pub use health::Depths;
 pub use history::{Backlog, Briefing, History};
 pub use inbox::{Arrival, ChatMove, Intake};

@@ -161,7 +161,7 @@ impl Store {
         let sql = format!(
             "{SELECT}
              WHERE scope = $1 AND profile = $2 AND ended_at IS NULL AND started
-               AND last_active <= $3
+               AND NOT is_parked AND last_active <= $3
                AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
              ORDER BY last_active LIMIT $4"
         );

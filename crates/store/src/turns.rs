@@ -49,6 +49,7 @@ impl Store {
             if db.change(sql, [id.get()])? == 0 {
                 return Ok(());
             }
+            set_session_parked(db, id, true)?;
             // It has come this far, so it is not what has crashed the process.
             let sql = "UPDATE inbox
                        SET crashes = 0, solo_runs = 0,
@@ -107,7 +108,15 @@ impl Store {
         self.db.write(rewind).await
     }
 
-    /// Records whether a turn only waits for the model, so that a crash would not be its fault.
+    /// Forgets the crashes that a message has been through, because it has got as far as a wait.
+    pub async fn acquit(&self, id: InboxId) -> Result<()> {
+        let sql = "UPDATE inbox SET crashes = 0, solo_runs = 0, is_idle = FALSE WHERE id = $1";
+        self.db
+            .write_unsynced(move |db| db.run(sql, [id.get()]))
+            .await
+    }
+
+    /// Records whether a message only waits, for the model or for its lane, so that a crash would not be its fault.
     pub async fn set_idle(&self, id: InboxId, is_idle: bool) -> Result<()> {
         let sql = "UPDATE inbox SET is_idle = $1 WHERE id = $2";
         self.db
@@ -116,7 +125,16 @@ impl Store {
     }
 }
 
+/// The search for idle sessions leaves out those of parked turns, or it would visit each of them
+/// every second.
+fn set_session_parked(db: &Connection, id: InboxId, is_parked: bool) -> Result<()> {
+    let sql = "UPDATE sessions SET is_parked = $1
+               WHERE key = (SELECT lane FROM turns WHERE inbox_id = $2) AND ended_at IS NULL";
+    db.run(sql, (is_parked, id.get()))
+}
+
 fn unpark(db: &Connection, id: InboxId) -> Result<()> {
+    set_session_parked(db, id, false)?;
     let sql = "UPDATE turns SET is_parked = FALSE WHERE inbox_id = $1";
     db.run(sql, [id.get()])?;
     let sql = "UPDATE inbox SET is_asking = FALSE WHERE id = $1 AND is_asking";
@@ -176,6 +194,14 @@ pub(crate) fn read(db: &Connection, id: InboxId) -> Result<Option<StoredJournal>
 
 /// Deletes a turn's journal and its timer, and drops what is unsent of its prompt.
 pub(crate) fn delete(db: &Connection, id: InboxId) -> Result<()> {
+    // The messages that it has taken in end with it. After a stop, those that are left came later
+    // than that, and are on their own again.
+    let sql = "UPDATE inbox SET outcome = 'merged', finished_at = $2, body = NULL, verdicts = NULL
+               WHERE ended_by = $1 AND finished_at IS NULL
+                 AND (SELECT finished_at FROM inbox holder WHERE holder.id = $1) IS NULL";
+    db.run(sql, (id.get(), Millis::now().0))?;
+    let sql = "UPDATE inbox SET ended_by = NULL WHERE ended_by = $1 AND finished_at IS NULL";
+    db.run(sql, [id.get()])?;
     prompts::withdraw_all(db, id)?;
     unpark(db, id)?;
     db.run("DELETE FROM journal WHERE inbox_id = $1", [id.get()])?;

@@ -116,6 +116,10 @@ impl Agent for Model {
         MediaKind::of(attachment).is_some_and(|kind| self.settings.primary.media.contains(&kind))
     }
 
+    fn keeps_journal(&self) -> bool {
+        true
+    }
+
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
         let answer = self.complete_metered(prompt, &Unmetered).await?;
         Ok(answer.reply().text().to_owned())

@@ -24,7 +24,7 @@ const CUT_CALLS: &str =
 /// How many steps of a turn may be cut at the length limit. Each one costs a whole `max_tokens`.
 const MAX_CUT_STEPS: u32 = 2;
 /// A request that takes longer is noted as a wait, which costs two writes.
-const IDLE_AFTER: Duration = Duration::from_millis(500);
+const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 /// One run of the tool loop.
 pub(super) struct Work<'a> {

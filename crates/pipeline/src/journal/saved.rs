@@ -224,6 +224,8 @@ fn restore_prompt(
         prompt.decide(serde_json::from_str::<Decision>(decision)?);
     }
     match stored.delivery {
+        // Its rows have been pruned.
+        Some(PromptDelivery::Sent(Millis(0))) => prompt.note_sent(saved.opened_at),
         Some(PromptDelivery::Sent(at)) => prompt.note_sent(at),
         Some(PromptDelivery::Failed) => {
             prompt.resolve(Resolution::Undelivered);

@@ -1,12 +1,13 @@
 //! The wait of a turn for a person or for the model, during which it leaves the memory.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lanegate_core::InboxId;
 use lanegate_lanes::Disturbance;
 use lanegate_store::{StoreError, persistently};
 use lanegate_util::{Millis, fail_point};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Asking;
 use crate::prompts::{Prompt, Resolution};
@@ -15,9 +16,10 @@ use crate::request::Job;
 /// How long a lane must be quiet before it is unloaded, if a message has just come to it. That
 /// gives the message time to act on the turn, and its hooks' verdicts time to be stored.
 const LINGER: Duration = Duration::from_secs(2);
-/// A prompt from before the start stays open at least this long after it, because an answer may be
-/// among the messages that the platform has kept.
+/// A prompt from before a start or a takeover stays open at least this long after it, because an
+/// answer may be among the messages that the platform has kept.
 const GRACE_AFTER_START: Duration = Duration::from_secs(20);
+const WAIT_FOR_ANSWERS: Duration = Duration::from_secs(10);
 
 /// How a wait has ended.
 pub(crate) enum Waited {
@@ -40,12 +42,12 @@ impl Wait {
     fn of(job: &Job) -> Option<Self> {
         let journal = job.journal.lock();
         if let Some(asking) = journal.asking.clone() {
-            let started_at = job.services.started_at;
-            let until = if asking.opened_at < started_at {
-                asking.deadline.max(started_at + GRACE_AFTER_START)
-            } else {
-                asking.deadline
-            };
+            // If the node that holds the account dies, the others learn of that a lease later.
+            let mut until = asking.deadline + job.services.store.lease().unwrap_or_default();
+            let receiving_since = job.services.receiving_since();
+            if asking.opened_at < receiving_since {
+                until = until.max(receiving_since + GRACE_AFTER_START);
+            }
             return Some(Self {
                 asking: Some(asking),
                 until,
@@ -62,6 +64,15 @@ impl Wait {
 
     fn prompt(&self) -> Option<&Prompt> {
         self.asking.as_ref().map(|asking| &*asking.prompt)
+    }
+
+    /// An answer that has arrived in time may still be on its way through the stack.
+    async fn time_is_up(&self) {
+        sleep(self.until.since(Millis::now())).await;
+        if let Some(prompt) = self.prompt() {
+            let mut in_flight = prompt.in_flight.subscribe();
+            let _ = timeout(WAIT_FOR_ANSWERS, in_flight.wait_for(BTreeMap::is_empty)).await;
+        }
     }
 
     async fn answered(&self) {
@@ -98,7 +109,7 @@ pub(crate) async fn wait(job: &Job, may_be_interrupted: bool) -> Result<Waited, 
             Disturbance::NewMessage => Waited::Over,
         },
         () = services.lanes.draining() => Waited::OnDisk,
-        () = sleep(wait.until.since(Millis::now())) => Waited::Over,
+        () = wait.time_is_up() => Waited::Over,
         unloaded = unload(job, &wait) => {
             unloaded?;
             Waited::OnDisk

@@ -162,7 +162,10 @@ impl Agent {
 /// Waits for a person or for the model. Returns `None` if the turn can go on.
 async fn wait(prompted: &Prompted, may_be_interrupted: bool) -> Result<Option<Response>, Fault> {
     let job = &prompted.admitted.request.job;
-    match journal::wait(job, may_be_interrupted).await? {
+    // In an outage, the model may not have seen the message's files yet.
+    let has_files = job.original.all_attachments().next().is_some();
+    let would_lose_files = has_files && job.journal.lock().outage.is_some();
+    match journal::wait(job, may_be_interrupted && !would_lose_files).await? {
         Waited::OnDisk => return Ok(Some(Response::deferred())),
         Waited::Interrupted => return Ok(Some(interrupted(job, &prompted.prompt))),
         Waited::Over => {}

@@ -24,7 +24,8 @@ impl Stage for Alerts {
         };
         // A message that may have caused a crash must not reach a hook before Replay has checked
         // it.
-        if !job.crash_record.is_suspect() && !job.is_resumed {
+        let is_announced = job.is_resumed || job.verdicts().has_queued;
+        if !job.crash_record.is_suspect() && !is_announced {
             Box::pin(announce(&job, alert)).await;
         }
         let response = next.run(request).await?;

@@ -49,7 +49,10 @@ impl Stage for Auth {
             }
             return Self::refuse_stranger(services, policy, message, step).await;
         };
-        if from_bot && !self.loop_guard.admits(Chat::from(&message.route())) {
+        if from_bot
+            && !job.verdicts().has_queued
+            && !self.loop_guard.admits(Chat::from(&message.route()))
+        {
             step.end_with("refused", "bots have sent too many messages in this chat");
             return Ok(Response::refused());
         }

@@ -6,7 +6,7 @@ use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_hooks::Point;
 use lanegate_lanes::TurnedAway;
 use lanegate_settings::Grant;
-use lanegate_store::StoreError;
+use lanegate_store::{StoreError, persistently};
 use tokio::time::timeout;
 
 use crate::lifecycle::open_session;
@@ -60,7 +60,7 @@ impl Stage for Lane {
         if profile.busy == Busy::Steer && is_typed && may_steer(services, message).await? {
             job.place.offer_steer(prompt(message, profile));
         }
-        match job.place.queue_for_front(mergeable).await {
+        match queue_for_front(&job, mergeable).await? {
             Ok(()) => {}
             Err(TurnedAway::Steered) => {
                 step.end("steered the running turn");
@@ -113,6 +113,26 @@ impl Stage for Lane {
         };
         hold_lane(admitted, next).await
     }
+}
+
+/// Waits for the lane. A crash during that wait says nothing about a message that is suspected of
+/// an earlier one.
+async fn queue_for_front(job: &Job, mergeable: bool) -> Result<Result<(), TurnedAway>, StoreError> {
+    if job.place.waiting().is_some() {
+        job.keep_verdict(|kept| kept.has_queued = true);
+    }
+    let store = &job.services.store;
+    let id = job.original.inbox_id();
+    if job.crash_record.crashes == 0 {
+        return Ok(job.place.queue_for_front(mergeable).await);
+    }
+    persistently(|| store.set_idle(id, true)).await?;
+    let waited = job.place.queue_for_front(mergeable).await;
+    match waited {
+        Err(TurnedAway::Gone) => persistently(|| store.acquit(id)).await?,
+        _ => persistently(|| store.set_idle(id, false)).await?,
+    }
+    Ok(waited)
 }
 
 /// Admits a turn that goes on from its journal, unless its sender has lost access meanwhile.

@@ -132,9 +132,12 @@ impl Host {
         self.job.journal.lock().decisions.clone()
     }
 
-    fn tool_ended(&self, call: &ToolCall) {
+    /// Returns whether the call had begun to run.
+    fn tool_ended(&self, call: &ToolCall) -> bool {
         let running = &mut self.job.notes.lock().running_tools;
+        let count = running.len();
         running.retain(|(id, _)| *id != call.id);
+        running.len() < count
     }
 
     pub(super) fn has_listeners(&self, hook: TurnHook) -> bool {
@@ -361,12 +364,19 @@ impl TurnHost for Host {
     }
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
-        self.tool_ended(&ended.call);
+        // A subagent's calls run side by side, so only the agent's own are sure to end in order.
+        let is_latest_call = self.tool_ended(&ended.call)
+            && self.has_journal()
+            && ended.call.name != "delegate_task";
         ended.result = self.review_tool(&ended).await;
         let detail = Detail::ToolResult(ended.clone());
         let hook = TurnHook::TransformToolResult;
         let result = self.transform(hook, detail, ended.result).await;
-        self.services.settings.masked(&result)
+        let result = self.services.settings.masked(&result);
+        if is_latest_call {
+            self.job.notes.lock().turn_log.note_result(&result);
+        }
+        result
     }
 
     fn tool_began(&self, call: &ToolCall) {

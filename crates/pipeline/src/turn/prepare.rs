@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_core::host::TurnHost;
-use lanegate_core::{Entry, Outcome, Role, TurnStart};
+use lanegate_core::{Entry, Outcome, Role, SendKind, TurnStart};
 use lanegate_hooks::{Cause, Moment, OpenStep, Point};
 use lanegate_store::{History, StoreError, TurnView};
 
@@ -33,6 +33,16 @@ pub(crate) async fn prepare(
 ) -> Result<Prepared, StoreError> {
     let job = &host.job;
     let settings = &host.services.settings;
+    let has_called_tools = !job.journal.lock().steps.is_empty();
+    if has_called_tools && !host.profile().agent.keeps_journal() {
+        step.end_with(
+            "interrupted",
+            "the profile now has an agent that would repeat its tools",
+        );
+        let notice = settings.notices.say(Notice::CutByRestart, &[]);
+        let response = Response::new(Outcome::Interrupted).saying(SendKind::Error, notice);
+        return Ok(Prepared::Ended(response));
+    }
     let mut history = match view(host).await? {
         TurnView::History(history) => shortened(host, history).await?,
         TurnView::Cancelled => return Ok(Prepared::Ended(Response::new(Outcome::Cancelled))),

@@ -51,7 +51,9 @@ async fn take_and_release(
         shared.store.release_accounts(unserved).await?;
     }
     let free = accounts_to_take(shared, membership, handovers);
-    shared.store.take_over(free).await
+    shared.store.take_over(free).await?;
+    shared.services().note_takeover();
+    Ok(())
 }
 
 /// The accounts that this node still holds, though it has given them up, or a reload has removed

@@ -61,6 +61,11 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_lane ON turns (lane);
 CREATE INDEX turns_by_chat ON turns (chat_id);
 
+ALTER TABLE sessions ADD COLUMN is_parked BOOLEAN NOT NULL DEFAULT FALSE;
+DROP INDEX sessions_idle;
+CREATE INDEX sessions_idle ON sessions (scope, profile, last_active)
+    WHERE ended_at IS NULL AND started AND NOT is_parked;
+
 CREATE TABLE journal (
     inbox_id BIGINT NOT NULL,
     number   BIGINT NOT NULL,

@@ -161,7 +161,8 @@ pub(super) fn reassign_orphans(db: &Connection) -> Result<()> {
 
     let sql = "UPDATE inbox
                SET node = $1, place = DEFAULT, is_idle = FALSE,
-                   is_asking = is_asking AND id IN (SELECT inbox_id FROM turns WHERE is_parked)
+                   is_asking = is_asking
+                     AND EXISTS (SELECT 1 FROM turns WHERE inbox_id = $2 AND is_parked)
                WHERE id = $2";
     for (id, chat) in orphans {
         db.run(sql, (nodes.get(&chat), id.get()))?;

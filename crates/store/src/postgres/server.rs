@@ -54,6 +54,7 @@ impl Server {
              SET enable_seqscan = off;
              SET enable_bitmapscan = off;
              SET jit = off;
+             SET max_parallel_workers_per_gather = 0;
              SET plan_cache_mode = force_generic_plan;
              SET default_transaction_isolation = 'read committed';
              SET idle_in_transaction_session_timeout = {}",

@@ -13,6 +13,7 @@ mod records;
 mod send_order;
 mod sessions;
 mod state;
+mod turns;
 
 use std::any::Any;
 use std::sync::Arc;

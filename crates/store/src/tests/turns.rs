@@ -1,0 +1,83 @@
+//! Journals and parked turns, as the feed hands them out.
+
+use lanegate_util::Millis;
+
+use super::*;
+
+/// Stores a journal for the message `id`, and parks its turn until `due_at`.
+async fn park(store: &Store, id: i64, merged: &[i64], due_at: Millis) {
+    let id = InboxId::new(id);
+    let journal = JournalWrite {
+        id,
+        state: "state".into(),
+        kept_steps: 0,
+        new_steps: vec!["a".into(), "b".into()],
+        request_id: None,
+        merged: merged.iter().copied().map(InboxId::new).collect(),
+        side_effects: false,
+    };
+    let write = Commit {
+        journal: Some(journal),
+        ..Commit::default()
+    };
+    assert!(commit(store, write).await);
+    store.park(id, due_at).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_parked_turn_stays_on_disk_until_it_is_loaded_with_its_queue() {
+    for (store, _guard) in back_ends() {
+        let messages = [
+            ("1", "1", "turn"),
+            ("1", "2", "merged"),
+            ("1", "3", "behind"),
+        ];
+        accept(&store, &messages).await;
+        park(&store, 1, &[2], Millis(1000)).await;
+
+        let mut feed = store.feed(Scope::gateway());
+        let page = feed.next(10).await.unwrap();
+        assert_eq!(texts(&page.messages), ["behind"]);
+        assert!(page.turns.is_empty() && page.messages[0].is_near_turn);
+        assert!(feed.due_turns(Millis(999), 10).await.unwrap().is_empty());
+        let due = feed.due_turns(Millis(1000), 10).await.unwrap();
+        assert_eq!(due, feed.turns_near(vec![InboxId::new(3)]).await.unwrap());
+
+        accept(&store, &[("1", "4", "not handed out")]).await;
+        let loaded = feed.load(due[0].clone()).await.unwrap();
+        assert_eq!(texts(&loaded), ["turn", "behind"]);
+        assert_eq!(loaded[0].journal.as_ref().unwrap().steps, ["a", "b"]);
+
+        // The commit does not name the merged message, as after a journal that cannot be read.
+        let mut last = reply(1, "1", "done");
+        last.finish.as_mut().unwrap().has_journal = true;
+        commit(&store, last).await;
+        assert!(feed.load(due[0].clone()).await.unwrap().is_empty());
+        assert_eq!(store.depths().await.unwrap().queued, 2);
+        assert!(feed.due_turns(Millis::now(), 10).await.unwrap().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn quiet_chats_and_answers_to_parked_turns_pass_the_backlog_and_come_once() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "parked"), ("2", "1", "busy")]).await;
+        let mut feed = store.feed(Scope::gateway());
+        feed.next(10).await.unwrap();
+        park(&store, 1, &[], Millis::FOREVER).await;
+        let backlog = [("2", "2", "queued"), ("3", "1", "quiet"), ("1", "2", "yes")];
+        accept(&store, &backlog).await;
+
+        let page = feed.next_quiet(10).await.unwrap();
+        assert_eq!(texts(&page.messages), ["quiet", "yes"]);
+        let near = feed.turns_near(vec![InboxId::new(5)]).await.unwrap();
+        assert_eq!(
+            texts(&feed.load(near[0].clone()).await.unwrap()),
+            ["parked", "yes"]
+        );
+
+        store.unpark(vec![InboxId::new(1)]).await.unwrap();
+        assert!(feed.next_quiet(10).await.unwrap().messages.is_empty());
+        assert_eq!(texts(&feed.next(10).await.unwrap().messages), ["queued"]);
+    }
+}
