@@ -1,6 +1,6 @@
 //! What the agent is told beside its history, and what the chat is shown beside its answers.
 
-use lanegate_testkit::Script;
+use lanegate_testkit::{Fault, Script};
 use serde_json::json;
 
 use crate::support::{texts, wait_until};
@@ -97,7 +97,7 @@ async fn a_prompt_loses_its_buttons_however_it_ends_and_says_who_decided() {
         (Some("Approve once"), "\n\nApproved. — User1001"),
         (Some("Deny"), "\n\nDenied. — User1001"),
         (Some("Tea"), "2. Milk\n\nAnswered. — User1001"),
-        (None, ""),
+        (None, "\n\nCancelled."),
     ];
     for (button, ending) in cases {
         if button == Some("Tea") {
@@ -135,4 +135,40 @@ async fn a_prompt_loses_its_buttons_however_it_ends_and_says_who_decided() {
             .await;
         world.all_sent().await;
     }
+}
+
+#[tokio::test]
+async fn a_prompt_that_has_timed_out_says_so() {
+    let (world, _gateway) = World::running("agent.clarify_timeout = '5s'").await;
+    world.begin_call("clarify", json!({ "question": "Well?" }));
+    world.telegram.wait_for("Well?\n\nTimed out.").await;
+    world.telegram.wait_for("Nobody answered").await;
+}
+
+#[tokio::test]
+async fn a_decision_that_cannot_join_its_prompt_is_a_notice_with_the_name() {
+    let world = World::with_tools("").await;
+    let _gateway = world.run();
+    // The prompt needs two messages.
+    let message = world.begin_command(&format!("true {}", "x ".repeat(2500)));
+    world.prompt(1).await;
+    world.telegram.say(USER, "no");
+    world.delivered(&message).await;
+    assert!(texts(&world.telegram).contains(&"Denied. — User1001".to_owned()));
+}
+
+#[tokio::test]
+async fn the_agent_does_not_hear_of_a_send_that_has_failed() {
+    let (world, _gateway) = World::running("").await;
+    let refusal = Fault::Refuse(403, "Forbidden: bot was blocked by the user".into());
+    world.telegram.fail_next("sendMessage", refusal);
+    let chat = USER.to_string();
+    world.cli(&["send", "--chat", &chat, "never seen"]).await;
+    wait_until("the send to fail", async || {
+        world.json(&["outbox"]).await[0]["state"] == "failed"
+    })
+    .await;
+    send(&world, "The backup failed.").await;
+    let messages = given(&world, USER, "hi").await;
+    assert!(messages.contains("backup") && !messages.contains("never seen"));
 }

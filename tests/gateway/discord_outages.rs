@@ -191,3 +191,17 @@ async fn a_half_open_socket_is_noticed_by_its_heartbeats() {
         .delivered(&world.discord.say("7", &world.discord.dm("7"), "meanwhile"))
         .await;
 }
+
+#[tokio::test]
+async fn an_acknowledged_command_is_stored_although_its_session_fails() {
+    let (world, _gateway) = connected("").await;
+    let discord = &world.discord;
+    let thread = discord.open_thread_unannounced(CHANNEL);
+    discord.fail_next("GET /channels/N", Fault::Stall);
+    discord.say("7", &thread, "<@9000> one");
+    discord.command("7", &discord.dm("7"), "whoami", "");
+    discord.called("POST /interactions/N/N/callback", 1).await;
+    discord.identified(2).await;
+    discord.wait_for("Session key").await;
+    discord.wait_for("one").await;
+}

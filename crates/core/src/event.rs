@@ -61,7 +61,8 @@ impl MessageEvent {
         self.inbound.parts()
     }
 
-    /// The files and other things that came with it.
+    /// The files and other things that came with it. The agent also gets those of the message that
+    /// it replies to, so a guard should check [`all_attachments`](Self::all_attachments).
     pub fn attachments(&self) -> &[Attachment] {
         self.inbound.attachments()
     }

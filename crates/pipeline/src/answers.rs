@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{
-    InboxId, InputKind, MessageEvent, Outcome, PRESS_COMMAND, SendKind, SessionKey, SessionSource,
+    Inbound, InboxId, InputKind, MessageEvent, Outcome, PRESS_COMMAND, PartKind, SendKind,
+    SessionKey, SessionSource,
 };
 use lanegate_hooks::OpenStep;
 use lanegate_settings::Grant;
@@ -21,6 +22,12 @@ use crate::{Notice, Response, Services};
 /// How long an answer waits for earlier answers and stops. Their hooks are limited to one second,
 /// except for the hooks of `/new`.
 const WAIT_FOR_EARLIER: Duration = Duration::from_secs(30);
+/// How far a platform's clock may be behind this machine's. Some also round down to whole seconds.
+const CLOCK_MARGIN: Duration = Duration::from_secs(5);
+/// The answer that the agent gets for a message that must have a turn of its own.
+const ANSWER_FOLLOWS: &str = "[The user has answered with a message that has more than their own \
+    words, such as a file. You get that message next. Do not guess what it says, and do not ask \
+    again. End this turn with a few words.]";
 
 /// A message that tries to answer open prompts. Whether its sender may do so is decided after Auth.
 pub(crate) struct AnswerAttempt {
@@ -28,6 +35,8 @@ pub(crate) struct AnswerAttempt {
     answer: UserAnswer,
     /// The answer is ordinary text, and not a command or a button press.
     is_typed: bool,
+    /// The message only ends a question, and then goes on like any other.
+    goes_on: bool,
     reservation: Option<Reservation>,
 }
 
@@ -70,13 +79,8 @@ impl Drop for Reservation {
 }
 
 /// Whether a message that arrives now would be an answer.
-pub(crate) fn is_answer(
-    services: &Services,
-    source: &SessionSource,
-    lane: &SessionKey,
-    text: &str,
-) -> bool {
-    read_attempt(services, source, lane, text, Millis::now()).is_some()
+pub(crate) fn is_answer(services: &Services, message: &Inbound, lane: &SessionKey) -> bool {
+    read_attempt(services, message, lane, Millis::now()).is_some()
 }
 
 /// Reads a message as an answer, if it is one. Call it in inbox order, so that the first of two
@@ -86,21 +90,11 @@ pub(crate) fn claim_answer(
     message: &MessageEvent,
     accepted_at: Millis,
 ) -> Option<AnswerAttempt> {
-    let may_answer = message.is_addressed()
-        && !message.is_internal()
-        && !message.is_forwarded()
-        && message.attachments().is_empty()
-        && !message.is_change();
-    if !may_answer {
+    if !message.is_addressed() || message.is_internal() || message.is_change() {
         return None;
     }
-    let mut attempt = read_attempt(
-        services,
-        message.source(),
-        message.session_key(),
-        message.text(),
-        accepted_at,
-    )?;
+    let lane = message.session_key();
+    let mut attempt = read_attempt(services, message.inbound(), lane, accepted_at)?;
     attempt.reservation = Some(Reservation::take(
         attempt.prompts.clone(),
         message.inbox_id(),
@@ -121,11 +115,11 @@ pub(crate) fn hold_answers(services: &Services, stop: &MessageEvent) -> Reservat
 
 fn read_attempt(
     services: &Services,
-    source: &SessionSource,
+    message: &Inbound,
     lane: &SessionKey,
-    text: &str,
     accepted_at: Millis,
 ) -> Option<AnswerAttempt> {
+    let source = message.source();
     let mut prompts = services.prompts.open();
     prompts.retain(|prompt| {
         let asked_in = prompt.asker.source();
@@ -134,37 +128,63 @@ fn read_attempt(
     if prompts.is_empty() || source.is_bot() {
         return None;
     }
-    let command = Invocation::parse(&services.hooks, source.profile(), text);
+    let text = message.own_text();
+    let command = Invocation::parse(&services.hooks, source.profile(), &text);
+    let brings_more = brings_more(message);
     if let Some(command) = &command
         && command.name == PRESS_COMMAND
     {
-        return AnswerAttempt::from_press(prompts, command.args);
+        return AnswerAttempt::from_press(prompts, command.args).filter(|_| !brings_more);
     }
 
-    // Text that was written before a prompt could be seen is not an answer to it.
+    // Text that was written before a prompt could be seen is not an answer to it. After a downtime,
+    // only the platform's time shows that.
+    let written_at = accepted_at.min(Millis::from(message.sent_at()) + CLOCK_MARGIN);
     prompts.retain(|prompt| {
         prompt.asker.source().thread_id() == source.thread_id()
-            && prompt.sent_at().is_some_and(|sent| sent <= accepted_at)
+            && prompt.sent_at().is_some_and(|sent| sent <= written_at)
     });
     if let Some(command) = command {
-        return AnswerAttempt::from_command(prompts, &command, source);
+        let attempt = AnswerAttempt::from_command(prompts, &command, source)?;
+        let approves = matches!(attempt.answer, UserAnswer::Approve(_));
+        return (!approves || !brings_more).then_some(attempt);
     }
+    // A tool's result has only text, so the agent must get anything else in a turn of its own.
+    let replies_to_file = message
+        .quote()
+        .is_some_and(|quote| !quote.attachments().is_empty());
+    let needs_own_turn = brings_more || replies_to_file || text.trim().is_empty();
     for prompt in prompts {
         let is_for_sender = prompt.is_requester(source)
             || (services.access().is_admin(source)
                 && is_open_to_admins(&prompt)
                 && prompt.asker.session_key() == lane);
-        if is_for_sender
-            && !prompt.has_typed_answer_in_flight()
-            && let Some(answer) = read_words(&prompt, text)
-        {
+        if !is_for_sender || prompt.has_typed_answer_in_flight() {
+            continue;
+        }
+        let goes_on = needs_own_turn && prompt.kind == InputKind::Clarify;
+        let answer = if goes_on {
+            Some(UserAnswer::Words(ANSWER_FOLLOWS.to_owned()))
+        } else {
+            read_words(&prompt, &text).filter(|_| !brings_more)
+        };
+        if let Some(answer) = answer {
             return Some(AnswerAttempt {
                 is_typed: true,
+                goes_on,
                 ..AnswerAttempt::new(vec![prompt], answer)
             });
         }
     }
     None
+}
+
+/// Whether a message has a file, a forward or a quotation. Such a message never approves.
+fn brings_more(message: &Inbound) -> bool {
+    let parts = message.parts();
+    message.is_forwarded()
+        || !message.attachments().is_empty()
+        || parts.iter().any(|part| part.kind() == PartKind::Forward)
 }
 
 impl AnswerAttempt {
@@ -173,6 +193,7 @@ impl AnswerAttempt {
             prompts,
             answer,
             is_typed: false,
+            goes_on: false,
             reservation: None,
         }
     }
@@ -204,8 +225,8 @@ impl AnswerAttempt {
         Some(Self::new(prompts, answer))
     }
 
-    /// Answers the prompts, or refuses the sender. Returns `None` if the prompts have ended in the
-    /// meantime, in which case the message goes on like any other.
+    /// Answers the prompts, or refuses the sender. Returns `None` if the message goes on like any
+    /// other, because it needs a turn of its own or the prompts have ended in the meantime.
     pub(crate) async fn resolve(
         &self,
         job: &Job,
@@ -257,6 +278,9 @@ impl AnswerAttempt {
         let mut last_resolved = None;
         for prompt in answerable {
             if prompt.is_stored && !prompt.resolution.initialized() {
+                if !self.goes_on {
+                    job.keep_verdict(|kept| kept.has_answered = true);
+                }
                 store_decision(job, prompt, &decision).await?;
             }
             if prompt.decide(decision.clone()) {
@@ -272,6 +296,10 @@ impl AnswerAttempt {
             "answered",
             format_args!("{} of #{asker}: {result}", prompt.kind),
         );
+        if self.goes_on {
+            *step = job.step("control");
+            return Ok(None);
+        }
         Ok(Some(Response::new(Outcome::Answered)))
     }
 
@@ -322,7 +350,6 @@ impl AnswerAttempt {
 /// Puts an answer into the prompt's journal, before the message that gives it is finished.
 async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Result<(), StoreError> {
     let json = serde_json::to_string(decision).unwrap_or_default();
-    job.keep_verdict(|kept| kept.has_answered = true);
     job.hook_context.trace.save();
     let store = &job.services.store;
     let asker = prompt.asker.inbox_id();
@@ -365,9 +392,6 @@ fn read_command(Invocation { name, args }: &Invocation) -> Option<(UserAnswer, b
 
 fn read_words(prompt: &Prompt, text: &str) -> Option<UserAnswer> {
     let text = text.trim();
-    if text.is_empty() {
-        return None;
-    }
     if prompt.kind == InputKind::Clarify {
         return Some(read_choice(&prompt.choices, text));
     }

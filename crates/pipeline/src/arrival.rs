@@ -83,12 +83,12 @@ fn classify(services: &Services, message: Inbound, internal: bool, takes_part: b
     let source = message.source();
 
     let lane = services.moves.key_under(source, profile.key_rules);
-    let is_own_words = !internal && message.change().is_none() && !message.is_forwarded();
-    let is_command =
-        is_own_words && Invocation::parse(&services.hooks, &profile.name, message.text()).is_some();
+    let is_from_sender = !internal && message.change().is_none();
+    let is_command = is_from_sender
+        && Invocation::parse(&services.hooks, &profile.name, &message.own_text()).is_some();
     // An answer overtakes waiting messages, as a command does. It must still be addressed to the
     // bot, because a bare "yes" in a group may be meant for a person.
-    let is_answer = is_own_words && is_answer(services, source, &lane, message.text());
+    let is_answer = is_from_sender && is_answer(services, &message, &lane);
     let is_served = internal || services.router().serves_chat(source);
     let is_listen_only = services.moves.lists_chat(&policy.listen_only, source);
     let is_reaction_or_deletion = message

@@ -71,14 +71,11 @@ impl<'a> Invocation<'a> {
 /// The name of the built-in command in a message. Only a person's own words to the bot can be a
 /// command.
 pub(crate) fn builtin(message: &MessageEvent) -> Option<&'static str> {
-    if !message.is_addressed()
-        || message.is_internal()
-        || message.is_forwarded()
-        || message.is_change()
-    {
+    if !message.is_addressed() || message.is_internal() || message.is_change() {
         return None;
     }
-    let given = Invocation::of_any_name(message.text())?;
+    let text = message.inbound().own_text();
+    let given = Invocation::of_any_name(&text)?;
     BUILTIN_COMMANDS
         .iter()
         .copied()

@@ -15,6 +15,8 @@ const MAX_QUOTED_PARTS: usize = 50;
 const MAX_DESCRIPTION_CHARS: usize = 2000;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_TOPIC_CHARS: usize = 200;
+const CANNOT_OPEN: &str = ". You cannot open it.";
+const TOO_LONG: &str = ". It is too long for you to read.";
 /// Every character at which a model may see a new line.
 const LINE_BREAKS: [char; 7] = [
     '\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}',
@@ -49,15 +51,27 @@ pub(crate) fn read(message: &MessageEvent, profile: &Profile) -> Reading {
         .or(source.user_id())
         .filter(|_| profile.key_rules.is_shared(source) && !message.is_internal());
     let describe = |attachment: &Attachment| {
-        let is_read = attachment.path().is_some() && profile.agent.reads(attachment);
-        describe_attachment(attachment, is_read)
+        let remark = if is_too_long(attachment, profile) {
+            TOO_LONG
+        } else if attachment.path().is_some() && profile.agent.reads(attachment) {
+            ""
+        } else {
+            CANNOT_OPEN
+        };
+        describe_attachment(attachment, remark)
     };
     write(&message.parts(), speaker, &describe)
 }
 
+/// Whether a file has been fetched, and only its size keeps it from the agent.
+pub(crate) fn is_too_long(file: &Attachment, profile: &Profile) -> bool {
+    let agent = &profile.agent;
+    file.path().is_some() && !agent.reads(file) && agent.reads(&file.clone().with_size(0))
+}
+
 /// Writes a message from a thread's past, whose files are not fetched.
 pub(crate) fn read_earlier(parts: &[Part]) -> String {
-    write(parts, None, &|file| describe_attachment(file, false)).text
+    write(parts, None, &|file| describe_attachment(file, CANNOT_OPEN)).text
 }
 
 /// Other people's words come first, each part under a line that says whose it is. Then come the
@@ -85,6 +99,8 @@ fn write(
                 own_words.push(format!("[Transcribed from speech] {}", part.text()));
                 continue;
             }
+            // A hook has taken it out.
+            PartKind::Title if part.text().is_empty() => continue,
             _ => quoted_parts += 1,
         }
         if quoted_parts > MAX_QUOTED_PARTS {
@@ -190,10 +206,11 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
         timezone: timezone.iana_name().map(str::to_owned),
         platform: source.platform().to_string(),
         chat_type: chat_type.to_owned(),
-        // A direct message's chat is named after its sender.
+        // A direct message's chat is named after its sender. A thread is named by its title or its
+        // first words, which a hook may have rewritten.
         chat: source
             .chat_name()
-            .filter(|_| source.chat_type() != ChatType::Dm)
+            .filter(|_| !matches!(source.chat_type(), ChatType::Dm | ChatType::Thread))
             .map(safe_name),
         topic: source
             .chat_topic()
@@ -213,7 +230,7 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
     }
 }
 
-fn describe_attachment(attachment: &Attachment, is_read: bool) -> String {
+fn describe_attachment(attachment: &Attachment, remark: &str) -> String {
     let what = match attachment.name() {
         Some(name) => format!("{} \"{name}\"", attachment.kind()),
         None => attachment.kind().to_owned(),
@@ -223,8 +240,7 @@ fn describe_attachment(attachment: &Attachment, is_read: bool) -> String {
             "[Attached: {what}: {}]",
             excerpt(words, MAX_DESCRIPTION_CHARS)
         ),
-        None if is_read => format!("[Attached: {what}]"),
-        None => format!("[Attached: {what}. You cannot open it.]"),
+        None => format!("[Attached: {what}{remark}]"),
     }
 }
 
@@ -242,7 +258,7 @@ mod tests {
     use super::*;
 
     fn written(parts: &[Part]) -> Reading {
-        write(parts, Some("Ann"), &|file| describe_attachment(file, true))
+        write(parts, Some("Ann"), &|file| describe_attachment(file, ""))
     }
 
     #[test]

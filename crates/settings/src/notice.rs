@@ -38,6 +38,7 @@ pub enum Notice {
     AnswerRefused,
     AnswerFiltered,
     FileTooLarge,
+    FileTooLong,
     FileNotFetched,
     FileNoRoom,
     FileUnreadable,
@@ -89,6 +90,8 @@ pub enum Notice {
     Approved,
     Denied,
     Answered,
+    PromptTimedOut,
+    PromptCancelled,
     NobodyAnswered,
     ToolRunning,
     Thinking,
@@ -181,6 +184,9 @@ impl Notice {
             Self::FileTooLarge => {
                 "I did not open {name}: it is too large. I take up to {limit} MiB."
             }
+            Self::FileTooLong => {
+                "I did not read {name}: it is too long for the model. Please send a part of it."
+            }
             Self::FileNotFetched => "I could not download {name}. Please send it again.",
             Self::FileNoRoom => "I have no room to store {name}. Please send it again later.",
             Self::FileUnreadable => "I cannot read this attachment: {name}.",
@@ -264,6 +270,8 @@ impl Notice {
             Self::Approved => "Approved.",
             Self::Denied => "Denied.",
             Self::Answered => "Answered.",
+            Self::PromptTimedOut => "Timed out.",
+            Self::PromptCancelled => "Cancelled.",
             Self::ToolRunning => "Running {tool}…",
             Self::Thinking => "Thinking…",
             Self::NobodyAnswered => {

@@ -314,9 +314,6 @@ fn enqueue_over_drafts(
             return Ok(());
         }
     }
-    if let Some(text) = &send.announcement {
-        background::announce(db, &send.route, text, now)?;
-    }
     if let Some(buttons) = &send.buttons {
         buttons::register(db, send, buttons, now)?;
     }
@@ -327,6 +324,9 @@ fn enqueue_over_drafts(
         } else {
             insert(db, send, part, false, now)?;
         }
+    }
+    if let Some(text) = &send.announcement {
+        background::announce(db, send, text, now)?;
     }
     Ok(())
 }

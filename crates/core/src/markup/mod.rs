@@ -45,7 +45,7 @@ use pulldown_cmark::Options;
 
 pub use self::repair::{allow_cjk_emphasis, keep_literals};
 pub use self::source::split_source;
-pub use self::table::{has_table, replace_tables};
+pub use self::table::{has_table, join_cell_lines, replace_tables};
 use crate::{Chunk, Reply};
 
 const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH

@@ -21,6 +21,7 @@ const COLUMN_GAP: &str = "  ";
 /// assert_eq!(lanegate_core::markup::replace_tables(table), block);
 /// ```
 pub fn replace_tables(markdown: &str) -> String {
+    let markdown = &join_cell_lines(markdown);
     let mut edits = Vec::new();
     for table in tables(markdown) {
         let written = table.as_columns().unwrap_or_else(|| table.as_list());
@@ -36,6 +37,35 @@ pub fn replace_tables(markdown: &str) -> String {
             text.push('\n');
         }
         edits.push((table.range, text));
+    }
+    apply(markdown, edits)
+}
+
+/// Replaces each `<br>` in a table with a space. Models break a cell's line with that tag, and a
+/// chat would show it as it is.
+///
+/// ```
+/// let joined = lanegate_core::markup::join_cell_lines("| a<br>b |\n|---|");
+/// assert_eq!(joined, "| a b |\n|---|");
+/// ```
+pub fn join_cell_lines(markdown: &str) -> String {
+    if !markdown.contains('|') {
+        return markdown.to_owned();
+    }
+    let mut edits = Vec::new();
+    let mut is_in_table = false;
+    for (event, range) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+        match event {
+            Event::Start(Tag::Table(_)) => is_in_table = true,
+            Event::End(TagEnd::Table) => is_in_table = false,
+            Event::InlineHtml(tag) if is_in_table => {
+                let name = tag.trim_matches(['<', '>', '/', ' ']);
+                if name.eq_ignore_ascii_case("br") {
+                    edits.push((range, " ".to_owned()));
+                }
+            }
+            _ => {}
+        }
     }
     apply(markdown, edits)
 }

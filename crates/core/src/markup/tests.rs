@@ -173,3 +173,13 @@ fn a_table_that_is_wide_or_has_links_becomes_a_list() {
     let wide = format!("| Name | Note |\n|---|---|\n| A | {} |", "x".repeat(60));
     assert!(replace_tables(&wide).starts_with("- **Name**: A\n  - **Note**: xxx"));
 }
+
+#[test]
+fn a_line_break_in_a_cell_becomes_a_space() {
+    assert_eq!(
+        replace_tables("x<br>y\n\n|a<br>b|`<br>`|\n|-|-|\n|1<BR />2|3|"),
+        "x<br>y\n\n```\na b  <br>\n---  ----\n1 2  3\n```"
+    );
+    let with_link = replace_tables("|a|\n|-|\n|[b](https://b.example)<br/>c|");
+    assert_eq!(with_link, "- **a**: [b](https://b.example) c");
+}

@@ -70,7 +70,8 @@ pub(crate) async fn run(
 pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let job = &sender.request.job;
     let message = &sender.request.job.original;
-    let given = Invocation::parse(&services.hooks, &job.hook_context.profile, message.text());
+    let text = message.inbound().own_text();
+    let given = Invocation::parse(&services.hooks, &job.hook_context.profile, &text);
     if let Some(Invocation { name, args }) = given
         && name != PRESS_COMMAND
     {

@@ -189,7 +189,7 @@ async fn wait(prompted: &Prompted, may_be_interrupted: bool) -> Result<Option<Re
 fn interrupted(job: &Job, prompt: &str) -> Response {
     job.place.set_owes_answer(true);
     let mut response = Response::new(Outcome::Interrupted);
-    // A thread's past is fetched only for a session that is still empty.
+    // This saves the next turn from fetching a thread's past again.
     response.entries.extend(job.notes.lock().background.clone());
     response.recording(Entry::new(Role::User, prompt))
 }

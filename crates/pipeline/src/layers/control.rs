@@ -59,12 +59,13 @@ impl Stage for Control {
         }
 
         let is_from_sender = message.is_addressed() && !message.is_internal();
+        let own_text = message.inbound().own_text();
         let command = |text| {
             Invocation::parse(&services.hooks, &job.hook_context.profile, text)
-                .filter(|_| is_from_sender && !message.is_forwarded())
+                .filter(|_| is_from_sender)
         };
         let value;
-        let mut invocation = command(message.text());
+        let mut invocation = command(&own_text);
         if let Some(pressed) = invocation.take_if(|command| command.name == PRESS_COMMAND) {
             value = match press(services, &authorized, pressed.args, &mut step).await? {
                 Press::Answered(response) => return Ok(response),

@@ -5,6 +5,7 @@ use lanegate_core::host::EndStep;
 use lanegate_core::{Attachment, Outcome, Reply, SendKind};
 use lanegate_media::{Context, Intake, Problem, Received, title};
 
+use crate::model_input::is_too_long;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Ledger, Notice, Profile, Response};
 
@@ -47,6 +48,7 @@ impl Stage for Media {
                 _ if got_file(attachment, profile, &response) => continue,
                 Some(Problem::NotTranscribed) => Notice::FileNotTranscribed,
                 None if attachment.description().is_some() => continue,
+                None if is_too_long(attachment, profile) => Notice::FileTooLong,
                 None => Notice::FileUnreadable,
             };
             lines.push(settings.notices.fill(

@@ -77,6 +77,13 @@ impl Acknowledger {
     }
 }
 
+impl Drop for Acknowledger {
+    /// Interactions are still stored after their session has ended. Each task has a time limit.
+    fn drop(&mut self) {
+        self.in_flight.detach_all();
+    }
+}
+
 /// The request that acknowledges a slash command or a button press.
 fn callback(raw: &Value) -> Option<(Endpoint, Value)> {
     let endpoint = Endpoint::Callback(id(&raw["id"])?, raw["token"].as_str()?.to_owned());

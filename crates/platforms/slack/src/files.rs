@@ -36,7 +36,7 @@ impl Files for Api {
             }
         }
         let url = match Url::parse(address) {
-            Ok(url) if self.is_slacks(&url) => url,
+            Ok(url) if self.is_slacks(&url) && !could_call_api(&url) => url,
             _ => return Err(not_kept()),
         };
         let request = self
@@ -84,6 +84,14 @@ impl Files for Api {
     }
 }
 
+/// Whether a request for this URL might run a method of the Web API, which would then act with the
+/// bot's token. No file's path begins with an escape.
+fn could_call_api(url: &Url) -> bool {
+    let path = url.path().trim_start_matches('/');
+    let first = path.split('/').next().unwrap_or_default();
+    first.eq_ignore_ascii_case("api") || first.contains('%')
+}
+
 impl Api {
     /// Uploads a file without sharing it, and returns its id.
     async fn upload(&self, name: &str, content: &[u8]) -> Result<String, Failure> {
@@ -107,5 +115,20 @@ impl Api {
             429 | 500.. => Err(Failure::unavailable(problem)),
             _ => Err(Failure::rejected(problem)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_web_api_is_known_however_its_path_is_written() {
+        let is_api =
+            |path| could_call_api(&Url::parse(&format!("http://127.0.0.1{path}")).unwrap());
+        for path in ["/api/a.b", "//API/a.b", "/%61pi/a.b", "/files/../api/a.b"] {
+            assert!(is_api(path), "{path}");
+        }
+        assert!(!is_api("/files-pri/T1-F1/download/api/a%20b.txt"));
     }
 }

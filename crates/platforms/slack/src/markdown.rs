@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use lanegate_adapter::markup::{
-    allow_cjk_emphasis, has_table, keep_literals, replace_tables, split_source, utf16_length,
+    allow_cjk_emphasis, has_table, join_cell_lines, keep_literals, replace_tables, split_source,
+    utf16_length,
 };
 use lanegate_core::{Chunk, Outbound, Reply};
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
@@ -27,7 +28,8 @@ pub(crate) fn is_markdown(message: &Outbound) -> bool {
 }
 
 pub(crate) fn render(markdown: &str) -> Vec<Chunk> {
-    let source = allow_cjk_emphasis(&keep_literals(&inline_references(markdown)));
+    let source = join_cell_lines(&inline_references(markdown));
+    let source = allow_cjk_emphasis(&keep_literals(&source));
     let mut texts = split(&source);
     if texts.windows(2).any(|pair| cuts_table(&pair[0], &pair[1])) {
         texts = split(&replace_tables(&source));
@@ -145,6 +147,7 @@ fn disable_pings(markdown: &str) -> String {
                 continue;
             }
             '<' => rest.starts_with(['@', '!']) && !starts_with_any(&HTML_DECLARATIONS),
+            '@' if is_broadcast(&text, rest) => true,
             '@' => !ends_inside_address(&text) && (!is_literal || starts_with_any(&BROADCASTS)),
             _ => false,
         };
@@ -161,6 +164,22 @@ fn disable_pings(markdown: &str) -> String {
 
 fn ends_with_escape(text: &str) -> bool {
     (text.len() - text.trim_end_matches('\\').len()) % 2 == 1
+}
+
+/// Whether an `@` between these texts begins a word such as `@channel`, outside any address.
+fn is_broadcast(before: &str, after: &str) -> bool {
+    let is_in_word = |c: char| c.is_ascii_alphanumeric();
+    let (word, rest) = after.split_at(after.find(|c| !is_in_word(c)).unwrap_or(after.len()));
+    if !BROADCASTS.contains(&word.to_ascii_lowercase().as_str()) {
+        return false;
+    }
+    let is_domain = rest
+        .strip_prefix(['.', '-'])
+        .is_some_and(|more| more.starts_with(is_in_word));
+    let is_email = before.ends_with(is_in_word) && is_domain;
+    let ends_url = |c: char| !c.is_ascii_graphic() || "<>()[]\"`|*".contains(c);
+    let last_word = before.rsplit(ends_url).next().unwrap_or_default();
+    !is_email && !last_word.contains("://")
 }
 
 /// Whether an `@` after this text would be part of an email address or a URL.
@@ -189,6 +208,17 @@ mod tests {
             (r"a \< b", "a &lt; b"),
             ("`<!DOCTYPE a<b> @test`", "`<!DOCTYPE a<b> @test`"),
             ("a@b.org <https://x.org/@me>", "a@b.org <https://x.org/@me>"),
+            (
+                "a/@channel b=@Here c@here.",
+                "a/@·channel b=@·Here c@·here.",
+            ),
+            ("`/@everyone`", "`/@·everyone`"),
+            ("[a](https://x.org)/@here", "[a](https://x.org)/@·here"),
+            (
+                "https://x.org/@here a@here.org",
+                "https://x.org/@here a@here.org",
+            ),
+            ("|a<br>b|\n|-|", "|a b|\n|-|"),
             ("**注意：**请", "**注意：·**请"),
             ("pkg/__init__.py", r"pkg/\_\_init\_\_.py"),
             (

@@ -230,6 +230,7 @@ fn read(
     }
     let inbound = content
         .into_inbound(source.with_bot(is_bot), ts, names)
+        .with_edited(raw["edited"].is_object())
         .with_addressee(addressee);
     Ok(match Ts::parse(ts) {
         Some(ts) => inbound.with_sent_at(ts.time()),

@@ -54,7 +54,7 @@ pub(crate) fn message(message: &MessageEvent) -> Value {
         "metadata": {
             "addressed": message.is_addressed(),
             "forwarded": message.is_forwarded(),
-            "attachments": attachments(message.attachments()),
+            "attachments": attachments(message.all_attachments()),
             "parts": parts(message),
         },
         "timestamp": seconds(message.sent_at()),
@@ -79,17 +79,18 @@ pub(crate) fn admission(message: &MessageEvent) -> Value {
     let more = json!({
         "message_id": message.message_id(),
         "text": message.text(),
-        "attachments": attachments(message.attachments()),
+        "attachments": attachments(message.all_attachments()),
         "parts": parts(message),
     });
     with(with(about(message), more), media(message))
 }
 
-/// The paths and types of the message's files that have been downloaded.
+/// The paths and types of the files that have been downloaded, including those of the message that
+/// this one replies to.
 fn media(message: &MessageEvent) -> Value {
     let mut paths = Vec::new();
     let mut types = Vec::new();
-    for attachment in message.attachments() {
+    for attachment in message.all_attachments() {
         if let Some(path) = attachment.path() {
             paths.push(path.to_string_lossy());
             types.push(attachment.media_type());
@@ -104,13 +105,13 @@ fn parts(message: &MessageEvent) -> Value {
             "kind": part.kind(),
             "text": part.text(),
             "author": part.author(),
-            "attachments": attachments(part.attachments()),
+            "attachments": attachments(part.attachments().iter()),
         })
     };
     message.parts().iter().map(describe).collect()
 }
 
-fn attachments(attachments: &[Attachment]) -> Value {
+fn attachments<'a>(attachments: impl Iterator<Item = &'a Attachment>) -> Value {
     let describe = |attachment: &Attachment| {
         let path = attachment.path().map(|path| path.to_string_lossy());
         json!({
@@ -121,7 +122,7 @@ fn attachments(attachments: &[Attachment]) -> Value {
             "path": path,
         })
     };
-    attachments.iter().map(describe).collect()
+    attachments.map(describe).collect()
 }
 
 pub(crate) fn press(press: &ButtonPress) -> Value {

@@ -39,6 +39,8 @@ CREATE TABLE announcements (
     account   TEXT NOT NULL,
     chat_id   TEXT NOT NULL,
     thread_id TEXT,
+    first_row BIGINT NOT NULL, -- the range of its rows in the outbox
+    last_row  BIGINT NOT NULL,
     at        BIGINT NOT NULL,
     text      TEXT NOT NULL
 );

@@ -48,6 +48,8 @@ CREATE TABLE announcements (
     account   TEXT NOT NULL,
     chat_id   TEXT NOT NULL,
     thread_id TEXT,
+    first_row INTEGER NOT NULL, -- the range of its rows in the outbox
+    last_row  INTEGER NOT NULL,
     at        INTEGER NOT NULL,
     text      TEXT NOT NULL
 ) STRICT;

@@ -122,6 +122,11 @@ impl Events {
         next.unwrap_or_else(|| Event::Ended(AdapterError::passing(ENDED)))
     }
 
+    /// Takes no more events. Those that have arrived can still be read.
+    pub(crate) fn close(&mut self) {
+        self.queue.close();
+    }
+
     /// The next event, if it has arrived already.
     pub(crate) fn try_next(&mut self) -> Option<Event> {
         self.queue.try_recv().ok()

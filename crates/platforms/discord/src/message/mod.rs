@@ -93,23 +93,24 @@ impl Reader<'_> {
 
         let addressee = addressee(me, raw, source.chat_type());
         let is_quoted = is_quotation(words);
-        let text = full_text(words, &own, &forwards);
+        // Only the first message of a forum's post has the id of its own channel.
+        let is_post = message_id == self.channel.id.get();
+        let title = self.channel.name.as_deref().filter(|_| is_post);
+        let text = full_text(words, title, &own, &forwards);
         let mut inbound = Inbound::new(source, message_id.to_string(), text)
             .with_addressee(addressee)
             .with_forwarded(is_quoted)
+            .with_edited(raw["edited_timestamp"].is_string())
             .with_sent_at(time_of(message_id));
 
-        // Only the first message of a forum's post has the id of its own channel.
-        if message_id == self.channel.id.get()
-            && let Some(title) = &self.channel.name
-        {
-            inbound = inbound.with_part(Part::title(title));
-        }
         let names = self.names(raw);
         if is_quoted {
             inbound = inbound.with_part(Part::forward(names.apply(words)));
         } else if !words.is_empty() {
             inbound = inbound.with_part(Part::words(names.apply(words)));
+        }
+        if let Some(title) = title {
+            inbound = inbound.with_part(Part::title(title));
         }
         for file in own.files.drain(..) {
             inbound = inbound.with_attachment(file);
@@ -157,7 +158,7 @@ impl Reader<'_> {
         let mut content = Content::read(quoted, origin);
         content.gaps.extend(kinds::describe_system_message(quoted));
         let forwards = forwards(quoted, origin);
-        let mut text = full_text(content.words, &content, &forwards);
+        let mut text = full_text(content.words, None, &content, &forwards);
         // Hooks and the agent read the same text of a quote, so its ids stay and names follow.
         text += &self.names(quoted).legend(&text);
 
@@ -205,8 +206,9 @@ fn forwards(raw: &Value, origin: Option<Origin>) -> Vec<Content<'_>> {
 }
 
 /// All the words of a message: the sender's, and then the others on quoted lines.
-fn full_text(words: &str, own: &Content, forwards: &[Content]) -> String {
+fn full_text(words: &str, title: Option<&str>, own: &Content, forwards: &[Content]) -> String {
     let mut paragraphs = vec![words.to_owned()];
+    paragraphs.extend(title.map(quote_lines));
     for card in &own.cards {
         // Bots and webhooks often write in embeds alone, and those are then the message's text.
         if own.words.is_empty() && card.is_embed {

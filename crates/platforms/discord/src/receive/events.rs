@@ -176,25 +176,36 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Finds an interaction's channel without a request. History has no interactions, so one must
+    /// not be lost to a failed look-up.
+    pub(super) fn channel_given_in(&self, data: &Value) -> Option<Channel> {
+        let channel_id = id(&data["channel_id"])?;
+        if data["guild_id"].is_null() {
+            return Some(Channel::direct(channel_id));
+        }
+        if self.directory.cached(channel_id).is_none() {
+            self.directory
+                .note_channel(&data["channel"], id(&data["guild_id"]));
+        }
+        self.directory.cached(channel_id)
+    }
+
     pub(super) async fn on_interaction(
         &mut self,
         data: &Value,
         unacknowledged: Unacknowledged,
     ) -> Result<(), AdapterError> {
-        // History has no interactions, so one must not be lost to a failed look-up of its channel.
-        if let Some(channel_id) = id(&data["channel_id"])
-            && self.directory.cached(channel_id).is_none()
-        {
-            self.directory
-                .note_channel(&data["channel"], id(&data["guild_id"]));
-        }
-        let Some(channel) = self.channel_of(data).await? else {
+        let channel = match self.channel_given_in(data) {
+            Some(channel) => Some(channel),
+            None => self.channel_of(data).await?,
+        };
+        let Some(channel) = channel else {
             return Ok(());
         };
         match interaction::read(&self.discord.account, &channel, data) {
             Some(inbound) => {
-                self.batch.push(inbound);
-                self.unacknowledged.push(unacknowledged);
+                self.batch.push(inbound.clone());
+                self.interactions.push((inbound, unacknowledged));
             }
             None => self.pass_over(
                 Some(channel.id),

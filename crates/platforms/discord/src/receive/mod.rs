@@ -6,7 +6,7 @@ mod messages;
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use lanegate_core::{AdapterError, Batch, Inbox};
+use lanegate_core::{AdapterError, Batch, Inbound, Inbox};
 use serde_json::Value;
 use serenity::model::id::ChannelId;
 use tokio::time::Instant;
@@ -33,7 +33,7 @@ pub(crate) struct Session<'a> {
     /// What the next commit stores.
     batch: Batch,
     /// The interactions in the batch.
-    unacknowledged: Vec<Unacknowledged>,
+    interactions: Vec<(Inbound, Unacknowledged)>,
     opened_at: SystemTime,
     generated_ids: u64,
 }
@@ -60,7 +60,7 @@ impl<'a> Session<'a> {
             directory: &discord.directory,
             backlog,
             batch: Batch::default(),
-            unacknowledged: Vec::new(),
+            interactions: Vec::new(),
             opened_at,
             generated_ids: 0,
         };
@@ -71,7 +71,7 @@ impl<'a> Session<'a> {
     /// Stores the session's events until it ends. The first shard also registers the commands.
     pub(crate) async fn run(
         mut self,
-        events: Events,
+        mut events: Events,
         ready: &Value,
     ) -> Result<Infallible, AdapterError> {
         let discord = self.discord;
@@ -87,18 +87,52 @@ impl<'a> Session<'a> {
             }
             std::future::pending().await
         };
-        tokio::select! {
-            ended = self.handle_all(events) => ended,
+        let Err(error) = tokio::select! {
+            ended = self.handle_all(&mut events) => ended,
             never = register_commands => never,
+        };
+        if let Err(cause) = self.store_interactions(&mut events).await {
+            tracing::warn!(
+                "{}: commands and presses are lost: {cause}",
+                discord.account
+            );
         }
+        Err(error)
+    }
+
+    /// Stores the interactions of a session that has failed. The next one reads the other events
+    /// from history, but interactions are not there, and may have been acknowledged already.
+    async fn store_interactions(&mut self, events: &mut Events) -> Result<(), AdapterError> {
+        events.close();
+        while let Some(event) = events.try_next() {
+            if let Event::Interaction {
+                data,
+                unacknowledged,
+            } = event
+                && let Some(channel) = self.channel_given_in(&data)
+                && let Some(inbound) = interaction::read(&self.discord.account, &channel, &data)
+            {
+                self.interactions.push((inbound, unacknowledged));
+            }
+        }
+        // This batch has no checkpoint, which would hide the events that are dropped.
+        let mut batch = Batch::default();
+        for (inbound, _) in &self.interactions {
+            batch.push(inbound.clone());
+        }
+        if !batch.is_empty() {
+            self.inbox.accept(batch).await?;
+        }
+        self.acknowledge_interactions();
+        Ok(())
     }
 
     /// Handles events, and catches up on history whenever no event is waiting.
-    async fn handle_all(&mut self, mut events: Events) -> Result<Infallible, AdapterError> {
+    async fn handle_all(&mut self, events: &mut Events) -> Result<Infallible, AdapterError> {
         loop {
             tokio::select! {
                 biased;
-                first = events.next() => self.handle_waiting(first, &mut events).await?,
+                first = events.next() => self.handle_waiting(first, events).await?,
                 channel = self.backlog.next_due() => self.catch_up(channel, u64::MAX).await?,
             }
             self.commit().await?;
@@ -144,10 +178,14 @@ impl<'a> Session<'a> {
             self.inbox.accept(std::mem::take(&mut self.batch)).await?;
         }
         self.backlog.note_committed();
-        for interaction in self.unacknowledged.drain(..) {
-            interaction.acknowledge();
-        }
+        self.acknowledge_interactions();
         Ok(())
+    }
+
+    fn acknowledge_interactions(&mut self) {
+        for (_, unacknowledged) in self.interactions.drain(..) {
+            unacknowledged.acknowledge();
+        }
     }
 
     /// Makes a unique id for an event that has none.

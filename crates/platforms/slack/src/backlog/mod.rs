@@ -100,7 +100,7 @@ impl<'a> Backlog<'a> {
         if let Some(ts) = Ts::parse(message.message_id()) {
             let place = Place::of(&message, ts);
             if is_in_order {
-                self.cursors.advance(&mut batch, &place.channel, ts).await?;
+                self.advance(&mut batch, &place.channel, ts).await?;
             }
             if place.thread.is_some() && self.inbox.would_answer(&message).await? {
                 place.bookmark(&mut batch);
@@ -108,6 +108,15 @@ impl<'a> Backlog<'a> {
         }
         batch.push(message);
         Ok(batch)
+    }
+
+    /// Moves a channel's cursor, unless that would hide a message that waits in memory.
+    async fn advance(&self, batch: &mut Batch, channel: &str, ts: Ts) -> Result<(), InboxError> {
+        let is_allowed = self.queue.lock().allow_advance(channel, ts);
+        if is_allowed {
+            self.cursors.advance(batch, channel, ts).await?;
+        }
+        Ok(())
     }
 
     async fn store(&self, message: Inbound, is_in_order: bool) -> Result<(), InboxError> {
@@ -223,7 +232,7 @@ impl<'a> Backlog<'a> {
                 Err(reason) => {
                     let mut batch = Batch::default();
                     batch.pass_over(&ts.to_string(), Some(channel), &reason);
-                    self.cursors.advance(&mut batch, channel, ts).await?;
+                    self.advance(&mut batch, channel, ts).await?;
                     self.inbox.accept(batch).await?;
                 }
             }

@@ -32,6 +32,8 @@ pub(super) struct Queue {
     /// The bookmarked threads of each channel, with their last messages. The latest comes first.
     threads: HashMap<String, Vec<(String, Ts)>>,
     waiting: VecDeque<Waiting>,
+    /// How far the cursor may have moved in each channel that is being read.
+    advanced: HashMap<String, Ts>,
     caught_up: HashSet<String>,
     /// The channels whose new messages no longer wait, because their history takes too long.
     overdue: HashSet<String>,
@@ -105,7 +107,10 @@ impl Queue {
     /// false if the message should not wait.
     pub(super) fn hold(&mut self, message: &Inbound) -> bool {
         let channel = message.source().chat_id();
+        let is_behind_cursor =
+            Ts::parse(message.message_id()) <= self.advanced.get(channel).copied();
         if self.is_caught_up(channel)
+            || is_behind_cursor
             || self.overdue.contains(channel)
             || self.waiting.len() >= MAX_WAITING
         {
@@ -120,6 +125,24 @@ impl Queue {
             message: message.clone(),
             since: Instant::now(),
         });
+        true
+    }
+
+    /// Whether a channel's cursor may move to `ts`. It must stay before every message that waits
+    /// there, because after a crash those are read from history. If it may, no message up to `ts`
+    /// waits from now on.
+    pub(super) fn allow_advance(&mut self, channel: &str, ts: Ts) -> bool {
+        if self.is_caught_up(channel) {
+            return true;
+        }
+        let would_hide = |Waiting { message, .. }: &Waiting| {
+            message.source().chat_id() == channel && Ts::parse(message.message_id()) <= Some(ts)
+        };
+        if self.waiting.iter().any(would_hide) {
+            return false;
+        }
+        let advanced = self.advanced.entry(channel.to_owned()).or_default();
+        *advanced = ts.max(*advanced);
         true
     }
 
@@ -166,6 +189,24 @@ mod tests {
     use lanegate_core::{ChatType, Platform, SessionSource};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_cursor_stays_before_every_waiting_message_of_its_channel() {
+        let source = SessionSource::new(Platform::SLACK, ChatType::Dm, "D1");
+        let message = |ts| Inbound::new(source.clone(), ts, "hi");
+        let ts = |text| Ts::parse(text).unwrap();
+        let mut queue = Queue::new(Vec::new());
+        assert!(queue.hold(&message("7.0")) && queue.hold(&message("5.0")));
+        assert!(queue.allow_advance("D1", ts("4.0")));
+        assert!(!queue.allow_advance("D1", ts("5.0")));
+        assert!(queue.allow_advance("D2", ts("9.0")));
+        assert!(!queue.hold(&message("3.0")), "it must be stored at once");
+
+        queue.release_read("D1");
+        assert!(!queue.allow_advance("D1", ts("7.0")));
+        queue.release_read("D1");
+        assert!(queue.allow_advance("D1", ts("7.0")));
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_message_waits_for_its_channel_but_not_for_ever() {

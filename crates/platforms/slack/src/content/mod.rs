@@ -111,9 +111,10 @@ impl Piece {
 }
 
 /// Slack makes a message's `text` from its rich text, with marks and numbers of its own. So only
-/// the words are compared.
+/// letters and digits are compared. A mark can be inside a word.
 fn has_words_of(text: &str, rich_text: &str) -> bool {
-    let mut rest = text;
+    let letters: String = text.chars().filter(|c| c.is_alphanumeric()).collect();
+    let mut rest = letters.as_str();
     for line in rich_text.lines() {
         let line = rich_text::without_list_marker(line);
         for word in line.split(|c: char| !c.is_alphanumeric()) {

@@ -47,6 +47,17 @@ fn rich_text_is_read_only_where_it_says_more_than_the_text() {
 }
 
 #[test]
+fn a_style_that_begins_inside_a_word_does_not_double_the_message() {
+    let block = rich_text(json!([
+        { "type": "text", "text": "これは" },
+        { "type": "text", "text": "重要", "style": { "bold": true } },
+        { "type": "text", "text": "です" },
+    ]));
+    let raw = json!({ "text": "これは*重要*です", "blocks": [block] });
+    assert_eq!(outline(&raw), ["words: これは*重要*です"]);
+}
+
+#[test]
 fn a_list_inside_a_quotation_is_read() {
     let item = json!({ "elements": [{ "type": "text", "text": "first" }] });
     let list = json!({ "type": "rich_text_list", "elements": [item] });

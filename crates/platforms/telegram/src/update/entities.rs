@@ -47,9 +47,7 @@ impl<'a> Formatted<'a> {
     pub(super) fn split_quotation(&self) -> Option<(String, String)> {
         let quotation = self.entities.iter().find(|entity| entity.is_quotation())?;
         let before = self.text(0..quotation.range.start);
-        // A leading mention is taken out of the text, so it does not count as the sender's words.
-        let is_mention = |word: &str| word.starts_with(['@', ',', ':']);
-        if !before.split_whitespace().all(is_mention) {
+        if has_own_words(&before) {
             return None;
         }
         let after = self.write(quotation.range.end..self.units.len());
@@ -162,6 +160,13 @@ impl<'a> Entity<'a> {
     fn is_quotation(&self) -> bool {
         self.kind.ends_with("blockquote")
     }
+}
+
+/// Whether a text has more than mentions. A leading mention is taken out of the text, so it does not
+/// count as the sender's words.
+pub(super) fn has_own_words(text: &str) -> bool {
+    let is_mention = |word: &str| word.starts_with(['@', ',', ':']);
+    !text.split_whitespace().all(is_mention)
 }
 
 /// What to write after a mention whose words are not the person's name.

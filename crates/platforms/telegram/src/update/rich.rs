@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::content::Content;
-use super::entities::{backticks, person_behind, quoted};
+use super::entities::{backticks, has_own_words, person_behind, quoted};
 use super::{Me, attachment, items};
 
 /// The fields of a block that hold text.
@@ -20,14 +20,30 @@ const TEXT_FIELDS: &[&str] = &[
 pub(super) fn read(message: &Value, content: &mut Content) {
     content.text = plain(message, false);
     let mut blocks = Vec::new();
+    let first = items(&message["blocks"]).position(says_something);
     for (index, raw) in items(&message["blocks"]).enumerate() {
-        if index == 0 && is_quotation(raw) {
+        if Some(index) != first || !opens_with_quotation(raw) {
+            blocks.push(block(raw, content));
+        } else if is_quotation(raw) {
             content.quotation = Some(inside(raw, content));
         } else {
-            blocks.push(block(raw, content));
+            content.quotation = Some(block(raw, content));
         }
     }
     content.markdown = join(blocks, "\n\n");
+}
+
+fn says_something(block: &Value) -> bool {
+    is_quotation(block) || has_own_words(&plain(block, false))
+}
+
+/// Whether a block is a quotation, or is one such as a list whose first words are in a quotation.
+fn opens_with_quotation(block: &Value) -> bool {
+    let mut inner = items(&block["blocks"]).chain(items(&block["items"]));
+    is_quotation(block)
+        || inner
+            .find(|block| says_something(block))
+            .is_some_and(opens_with_quotation)
 }
 
 /// Whether the bot is mentioned anywhere in the tree.

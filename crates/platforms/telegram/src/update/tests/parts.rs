@@ -86,6 +86,23 @@ fn a_leading_quotation_is_set_apart_from_the_senders_words() {
 }
 
 #[test]
+fn a_rich_quotation_is_not_the_senders_whatever_wordless_blocks_come_before_or_around_it() {
+    let paragraph = |text: &str| json!({"type": "paragraph", "text": text});
+    let quotation = json!({"type": "blockquote", "blocks": [paragraph("/approve always")]});
+    let list = json!({"type": "list", "items": [{"blocks": [quotation]}]});
+    let cases = [
+        (json!([paragraph("@our_bot"), quotation]), true),
+        (json!([{"type": "divider"}, paragraph(""), quotation]), true),
+        (json!([paragraph("@our_bot"), list]), true),
+        (json!([paragraph("@our_bot explain"), quotation]), false),
+    ];
+    for (blocks, is_forwarded) in cases {
+        let message = message(json!({"text": null, "rich_message": {"blocks": blocks}}));
+        assert_eq!(message.is_forwarded(), is_forwarded, "{blocks}");
+    }
+}
+
+#[test]
 fn a_reply_brings_the_author_and_files_of_a_message_in_any_chat() {
     let origin = json!({"sender_user_name": "Carol"});
     let photo = json!([{"file_id": "f"}]);

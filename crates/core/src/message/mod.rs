@@ -1,5 +1,7 @@
 //! A message as it comes from a platform.
 
+mod text;
+
 use std::time::SystemTime;
 
 use lanegate_util::Millis;
@@ -47,6 +49,7 @@ pub struct Inbound {
     pub(crate) author_id: Option<String>,
     pub(crate) alert: Option<Box<Alert>>,
     is_forwarded: bool,
+    is_edited: bool,
     dedupe_key: Option<String>,
     change_key: Option<String>,
 }
@@ -78,6 +81,8 @@ struct Fields {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_forwarded: bool,
     #[serde(skip)]
+    is_edited: bool,
+    #[serde(skip)]
     dedupe_key: Option<String>,
     #[serde(skip)]
     change_key: Option<String>,
@@ -103,6 +108,7 @@ impl Inbound {
             author_id: None,
             alert: None,
             is_forwarded: false,
+            is_edited: false,
             dedupe_key: None,
             change_key: None,
         }
@@ -191,11 +197,23 @@ impl Inbound {
         self.is_forwarded || (has_others_words && !has_own_words)
     }
 
-    /// Adds a [part](Part). A message that has any part other than a title or a gap must have
-    /// parts for all its words, because the agent then reads those in place of its text.
+    /// Says whether it has been edited since it was sent. Set this for the messages of a
+    /// [`Thread`](crate::Thread), because a hook may have passed other words than it has now.
+    #[must_use]
+    pub fn with_edited(self, is_edited: bool) -> Self {
+        Self { is_edited, ..self }
+    }
+
+    /// Whether it has been edited since it was sent.
+    pub fn is_edited(&self) -> bool {
+        self.is_edited
+    }
+
+    /// Adds a [part](Part). A message that has any part other than a gap must have parts for all
+    /// its words, because the agent then reads those in place of its text.
     ///
-    /// Hooks, commands and answers still go by the text. So the text should have all the words too,
-    /// with the sender's own first, and other people's on lines that begin with `> `.
+    /// Hooks, commands and answers still go by the text. So the text should have all the words too:
+    /// first the sender's own, and then those of the other parts, on lines that begin with `> `.
     #[must_use]
     pub fn with_part(mut self, mut part: Part) -> Self {
         for mut attachment in part.attachments.drain(..) {
@@ -289,30 +307,6 @@ impl Inbound {
         }
     }
 
-    /// Replaces the text, and with it the words of the parts that it stands for. Otherwise the agent
-    /// would still read what a hook has taken out. Those parts keep their authors and files.
-    pub(crate) fn rewrite(&mut self, text: String) {
-        if text == self.text {
-            return;
-        }
-        self.is_forwarded = self.is_forwarded();
-        let mut has_parts_for_text = false;
-        for part in self.parts.iter_mut().filter(|part| is_in_text(part)) {
-            part.text.clear();
-            has_parts_for_text = true;
-        }
-        let is_own = !self.is_forwarded;
-        let takes_text =
-            |part: &&mut Part| is_in_text(part) && (part.kind() == PartKind::Words) == is_own;
-        match self.parts.iter_mut().find(takes_text) {
-            Some(part) => part.text.clone_from(&text),
-            None if !has_parts_for_text => {}
-            None if is_own => self.parts.push(Part::words(&text)),
-            None => self.parts.push(Part::forward(&text)),
-        }
-        self.text = text;
-    }
-
     /// Adds the words of a voice note. The index counts the message's attachments, and then those
     /// of the message that it replies to.
     ///
@@ -393,7 +387,7 @@ fn with_line(quote: Quote, line: &str) -> Quote {
 
 /// Whether a message's text has this part's words too.
 fn is_in_text(part: &Part) -> bool {
-    !matches!(part.kind(), PartKind::Title | PartKind::Gap)
+    part.kind() != PartKind::Gap
 }
 
 /// For the gateway's own crates. This is not stable API.
@@ -427,12 +421,12 @@ mod tests {
     use super::*;
     use crate::{ChatType, Platform};
 
-    fn message(text: &str) -> Inbound {
+    pub(super) fn message(text: &str) -> Inbound {
         let source = SessionSource::new(Platform::SLACK, ChatType::Dm, "D1");
         Inbound::new(source, "1", text)
     }
 
-    fn outline(message: &Inbound) -> Vec<String> {
+    pub(super) fn outline(message: &Inbound) -> Vec<String> {
         let line = |part: &Part| {
             let files = part.attachments().len();
             format!("{} {:?} {files}", part.kind(), part.text())
@@ -440,7 +434,7 @@ mod tests {
         message.parts().iter().map(line).collect()
     }
 
-    fn shared() -> Inbound {
+    pub(super) fn shared() -> Inbound {
         let forward = Part::forward("call 555").with_attachment(Attachment::new("photo"));
         message("see <@U2>\n> call 555")
             .with_part(Part::words("see @Bob"))
@@ -509,24 +503,5 @@ mod tests {
             outline(&message)[0],
             r#"forward "[Transcribed from speech] theirs" 0"#
         );
-    }
-
-    #[test]
-    fn what_a_rewrite_takes_out_of_the_text_is_in_no_part() {
-        let mut message = shared();
-        message.rewrite("see <@U2>\n> call ***".to_owned());
-        assert_eq!(
-            outline(&message),
-            [r#"words "see <@U2>\n> call ***" 0"#, r#"forward "" 1"#]
-        );
-    }
-
-    #[test]
-    fn a_message_with_only_other_peoples_words_stays_forwarded_after_a_rewrite() {
-        let mut message = message("/new").with_part(Part::card("/new"));
-        assert!(message.is_forwarded());
-        message.rewrite("/stop".to_owned());
-        assert!(message.is_forwarded());
-        assert_eq!(outline(&message), [r#"card "/stop" 0"#]);
     }
 }
