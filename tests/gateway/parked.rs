@@ -327,6 +327,24 @@ async fn a_turn_waits_for_the_model_through_a_crash_and_its_chat_is_told_once() 
     .await;
 }
 
+#[tokio::test]
+async fn a_file_that_is_gone_when_its_turn_goes_on_is_fetched_again() {
+    let (world, gateway) = World::running("").await;
+    let limited = Script::Fail(429, "Please try again in 20m0s.".into());
+    world.model.script("summarize", limited);
+    let file = world.telegram.file("a.txt", "text/plain", b"pid=48213");
+    let fields = json!({ "text": null, "caption": "summarize", "document": file });
+    let message = world.telegram.say_with(USER, "", fields);
+    world.parked(&message, 1).await;
+    gateway.terminate().await;
+    std::fs::remove_dir_all(world.path("media")).unwrap();
+
+    let _gateway = world.run();
+    world.telegram.say(USER, "hello?");
+    let request = world.model.asked("summarize", 2).await;
+    assert!(request.to_string().contains("pid=48213"), "{request}");
+}
+
 /// Has the model fail `times` requests. One attempt of a turn makes three.
 fn fail(world: &World, word: &str, times: usize) {
     for _ in 0..times {

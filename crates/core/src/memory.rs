@@ -101,6 +101,16 @@ impl Memory {
         }
     }
 
+    /// Drops what the model has said beside its calls.
+    pub fn forget_words(&mut self) {
+        for step in &mut self.steps {
+            if !step.text.is_empty() {
+                step.text.clear();
+                step.original = Value::Null;
+            }
+        }
+    }
+
     /// Masks the secrets in it. A signed message cannot be changed, so one that holds a secret is
     /// dropped.
     pub fn mask(&mut self, secrets: &Secrets) {

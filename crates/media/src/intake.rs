@@ -82,6 +82,38 @@ impl Intake {
         }
     }
 
+    /// Fetches the files again that the message had on disk, and that are gone. They may have
+    /// expired while its turn waited, or be on another node.
+    pub async fn restore(&self, message: MessageEvent, context: &Context<'_>) -> MessageEvent {
+        let Some(files) = context.files else {
+            return message;
+        };
+        let permits = self.permits_of(message.source().account());
+        let mut attachments: Vec<_> = message.all_attachments().cloned().collect();
+        for (index, attachment) in attachments.iter_mut().enumerate() {
+            let Some(path) = attachment.path() else {
+                continue;
+            };
+            if tokio::fs::try_exists(path).await.unwrap_or(false) {
+                continue;
+            }
+            let end_step = (context.step)("media");
+            let fetch = Fetch {
+                context,
+                files,
+                permits: &permits,
+                folder: &self.folder,
+                max_bytes: context.max_bytes,
+                prefix: prefix(&message, index),
+            };
+            match fetch.run(attachment).await {
+                Ok(()) => end_step("fetched again", title(attachment)),
+                Err(error) => end_step("not fetched", &format!("{}: {error}", title(attachment))),
+            }
+        }
+        message.with_attachments(attachments)
+    }
+
     async fn fetch_all(
         &self,
         message: &MessageEvent,
@@ -103,7 +135,7 @@ impl Intake {
                 permits: &permits,
                 folder: &self.folder,
                 max_bytes: room.min(context.max_bytes),
-                prefix: format!("{}-{}", message.inbox_id(), index + 1),
+                prefix: prefix(message, index),
             };
             let result = if attachment.size() > Some(fetch.max_bytes as u64) {
                 Err(FetchError::TooLarge.into())
@@ -143,6 +175,11 @@ impl Intake {
             .or_insert_with(|| Arc::new(Semaphore::new(DOWNLOADS_AT_ONCE)))
             .clone()
     }
+}
+
+/// Begins the name of a message's file on disk.
+fn prefix(message: &MessageEvent, index: usize) -> String {
+    format!("{}-{}", message.inbox_id(), index + 1)
 }
 
 /// Returns the note's words. Its description tells the agent how that went.

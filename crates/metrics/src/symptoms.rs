@@ -12,6 +12,7 @@ const SHORTEST_OUTAGE: Duration = Duration::from_secs(10);
 /// A turn that fails this soon after a model's failure is put down to that.
 const MODEL_TO_BLAME: Duration = Duration::from_secs(10);
 const FAILED_TURNS_IN_A_ROW: u32 = 3;
+const FAILED_TURNS_OF_ONE_SENDER: u32 = 6;
 
 /// The kinds of problem. Their names are promised to users, in `/healthz` and the metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, VariantNames)]
@@ -144,7 +145,8 @@ impl Symptoms {
         }
         turns.streak.add(now);
         // As long as only one person's turns fail, the cause may be what that person sends.
-        turns.streak.is_confirmed |= turns.first_sender != sender;
+        turns.streak.is_confirmed |=
+            turns.first_sender != sender || turns.streak.length >= FAILED_TURNS_OF_ONE_SENDER;
     }
 
     fn blames_model(&self, profile: &str, now: Millis) -> bool {
@@ -182,7 +184,7 @@ impl Symptoms {
                 kind: ProblemKind::TurnsFailing,
                 subject: profile.clone(),
                 part: String::new(),
-                reason: "several people's turns have failed in a row".to_owned(),
+                reason: "several turns have failed in a row".to_owned(),
                 at: streak.last_at,
                 is_serious: streak.is_confirmed && streak.length >= FAILED_TURNS_IN_A_ROW,
                 model: None,
@@ -264,6 +266,12 @@ mod tests {
         }
         assert!(serious(&symptoms, 2).is_empty());
         symptoms.message_ended("p", "bob", Outcome::Failed, Millis(2));
+        assert_eq!(serious(&symptoms, 3), ["turns_failing p"]);
+
+        symptoms.message_ended("p", "ann", Outcome::Replied, Millis(3));
+        for _ in 0..FAILED_TURNS_OF_ONE_SENDER {
+            symptoms.message_ended("p", "ann", Outcome::Failed, Millis(3));
+        }
         assert_eq!(serious(&symptoms, 3), ["turns_failing p"]);
 
         symptoms.message_ended("p", "ann", Outcome::Replied, Millis(3));

@@ -94,7 +94,11 @@ impl Client {
                 .await;
             let failure = match result {
                 Ok(answered) => {
-                    quirks.refuses_reasoning = false;
+                    // If that was needed, the fault lay in this turn's reasoning, and says nothing
+                    // about the server.
+                    if std::mem::take(&mut quirks.refuses_reasoning) {
+                        quirks.refuses_earlier_reasoning = known_quirks.refuses_earlier_reasoning;
+                    }
                     if quirks != known_quirks {
                         *self.quirks.lock() = quirks;
                     }

@@ -1,11 +1,9 @@
 //! What the transcript keeps of a turn, besides its answer.
 
 use lanegate_core::{Entry, Role};
-use lanegate_util::excerpt;
 
 /// How many of its latest tool calls a turn remembers.
 const MAX_CALLS: usize = 30;
-const RESULT_CHARS: usize = 300;
 
 /// What has been said and done in a turn so far.
 #[derive(Clone, Default)]
@@ -20,13 +18,6 @@ impl TurnLog {
         self.calls.push(summary);
         if self.calls.len() > MAX_CALLS {
             self.calls.remove(0);
-        }
-    }
-
-    /// Adds the start of its result to the latest call.
-    pub(crate) fn note_result(&mut self, result: &str) {
-        if let Some(call) = self.calls.last_mut() {
-            *call += &format!(" (finished: {})", excerpt(result, RESULT_CHARS));
         }
     }
 

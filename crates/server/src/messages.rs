@@ -87,7 +87,7 @@ pub(crate) async fn post(
     };
     let chat = Chat::from(&source.route());
     let inbound = Inbound::new(source, &key, request::not_blank(message.text)?);
-    let is_new = stored_in_time(app.gateway.accept(inbound, false)).await?;
+    let is_new = stored_in_time(app.gateway.accept(inbound, false), Some(&key)).await?;
     let stored = app.gateway.store().stored_as(chat, key.clone()).await?;
     let id = stored.ok_or_else(gone)?;
 

@@ -51,16 +51,21 @@ impl Problem {
 
 /// Waits for a write, but not through a whole outage. A node that has lost its connection in the
 /// middle of a commit writes nothing else until it has learnt how that one ended.
+///
+/// A write that has timed out may still be stored. So the error names its `key`, with which the
+/// client can repeat it safely.
 pub(crate) async fn stored_in_time<T>(
     write: impl Future<Output = Result<T, StoreError>>,
+    key: Option<&str>,
 ) -> Result<T> {
-    match timeout(WRITE_DEADLINE, write).await {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(Problem(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the store did not answer in time. Try again, with the same idempotency key".to_owned(),
-        )),
+    if let Ok(result) = timeout(WRITE_DEADLINE, write).await {
+        return Ok(result?);
     }
+    let mut reason = "the store did not answer in time. Try again".to_owned();
+    if let Some(key) = key {
+        reason += &format!(" with the idempotency key {key}, because it may still store this");
+    }
+    Err(Problem(StatusCode::SERVICE_UNAVAILABLE, reason))
 }
 
 impl From<StoreError> for Problem {

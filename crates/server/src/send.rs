@@ -89,7 +89,7 @@ pub(crate) async fn post(
     // On a node, a send waits while the store is unreachable. Check first, so that the client gets
     // an error at once.
     if app.gateway.store().is_shared() {
-        stored_in_time(app.gateway.store().flush()).await?;
+        stored_in_time(app.gateway.store().flush(), None).await?;
     }
     let services = app.gateway.services();
     let posting = timeout(

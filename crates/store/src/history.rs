@@ -14,6 +14,9 @@ const MEMORY_BYTES_PER_CHAR: usize = 2;
 /// After failures, the gap between two attempts at a summary is at most 2 to this power turns.
 const MAX_BACKOFF_EXPONENT: u32 = 5;
 
+const FORGET: &str = "UPDATE transcript SET memory = NULL
+                      WHERE session_id = $1 AND id <= $2 AND memory IS NOT NULL";
+
 /// A session's `summary`, `summarized_to` and `note`.
 type Head = (Option<String>, i64, Option<String>);
 
@@ -22,6 +25,8 @@ pub struct History {
     pub entries: Vec<Entry>,
     /// Whether older entries or their memories did not fit, and no summary stands for them.
     pub is_cut: bool,
+    /// The last entry whose memory did not fit.
+    pub forgotten_to: Option<i64>,
     /// A note for the agent, which only the next turn gets.
     pub note: Option<String>,
     /// What was sent to the chat from outside, which the agent does not know yet.
@@ -116,14 +121,18 @@ impl Store {
                    SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
                        summary_failures = 0, summary_retry_turn = 0
                    WHERE id = $3";
-        let forget = "UPDATE transcript SET memory = NULL
-                      WHERE session_id = $1 AND id <= $2 AND memory IS NOT NULL";
         self.db
             .write(move |db| {
-                db.run(forget, (id.as_str(), last))?;
+                db.run(FORGET, (id.as_str(), last))?;
                 db.run(sql, (summary, last, id.as_str()))
             })
             .await
+    }
+
+    /// Deletes the memories of the entries up to and including `last`, without waiting.
+    pub fn forget_memories(&self, id: SessionId, last: i64) {
+        self.db
+            .write_later(move |db| db.run(FORGET, (id.as_str(), last)));
     }
 
     /// Says how often the session has been compacted, this time included.
@@ -183,8 +192,10 @@ pub(crate) fn history(
     let room = max_chars.saturating_sub(summary_chars);
     let (mut latest, lacks_entries) = latest_entries(db, id, after, room)?;
     let past_budget = count_past_memory_budget(&latest, max_chars);
-    for (_, entry) in latest.iter_mut().take(past_budget) {
+    let mut forgotten_to = None;
+    for (number, entry) in latest.iter_mut().take(past_budget) {
         entry.set_memory(None);
+        forgotten_to = Some(*number);
     }
     let is_cut = lacks_entries || past_budget > 0;
 
@@ -202,6 +213,7 @@ pub(crate) fn history(
     Ok(History {
         entries,
         is_cut,
+        forgotten_to,
         note,
         announcements: Vec::new(),
         earlier_ending: None,

@@ -1,10 +1,10 @@
 //! Finds, exports and erases all that is stored about one person.
 
-use lanegate_core::{ChatType, Platform, SessionSource};
+use lanegate_core::{ChatType, InboxId, Platform, SessionSource};
 use serde_json::{Map, Value};
 
 use crate::db::{self, Connection, Dialect, Json, Params, Row};
-use crate::{Result, Store};
+use crate::{Result, Store, turns};
 
 /// Where one person's rows are. Finding that reads whole tables, so it is done before the write
 /// that erases them.
@@ -228,6 +228,12 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
            AND substr(granted_by, {position}(granted_by, ' ') + 1) = $2"
     ))?;
 
+    let sql = "SELECT inbox_id FROM turns WHERE inbox_id IN (SELECT * FROM messages)";
+    for id in db.all(&format!("{with_lists} {sql}"), of.params(), |row| {
+        row.get(0)
+    })? {
+        turns::delete(db, InboxId::new(id))?;
+    }
     if db.is_shared() {
         run("DELETE FROM placements
              WHERE strpos(chat, $1) = 1

@@ -74,7 +74,7 @@ impl Store {
 
     /// The pending send behind the row `id` that has had the fewest attempts. Trying it shows
     /// whether a failure is the fault of that row, or of the receiver. Drafts and edits are left
-    /// out.
+    /// out, and so are the other parts of the same answer.
     pub async fn send_behind(
         &self,
         chat: Chat,
@@ -88,6 +88,8 @@ impl Store {
         let chosen_id = format!(
             "(SELECT id FROM outbox
               WHERE {PENDING_IN_CHAT} AND id > $5 AND NOT draft AND receipt IS NULL
+                AND (platform = 'webhook' OR inbox_id IS DISTINCT FROM
+                       (SELECT inbox_id FROM outbox failing WHERE failing.id = $5))
               ORDER BY attempts, id {direction} LIMIT 1)"
         );
         self.find_send(chat, &chosen_id, id).await

@@ -102,7 +102,12 @@ impl<'a> Chain<'a> {
     fn take_next(&self, untried: &mut Vec<usize>) -> Option<usize> {
         let now = Instant::now();
         let current = self.current.filter(|index| untried.contains(index));
-        let is_ready = |index: &usize| self.backends[*index].cooldown.admit(now);
+        let is_ready = |index: &usize| {
+            let backend = &self.backends[*index];
+            backend
+                .cooldown
+                .admit(now, backend.settings.request_timeout)
+        };
         let next = current
             .or_else(|| untried.iter().copied().find(is_ready))
             .or(untried.first().copied())?;
@@ -152,11 +157,14 @@ impl<'a> Chain<'a> {
             backend
                 .cooldown
                 .note_failure(asked_at, Instant::now(), failure.wait);
+        } else {
+            backend.cooldown.end();
         }
     }
 
-    /// One error that names every failure. Its kind is that of the failure which may pass soonest,
-    /// so that the turn waits if any model is worth waiting for. Otherwise it is the first model's.
+    /// One error that names every failure. If the request itself is at fault, it has that kind,
+    /// because waiting would not help. Otherwise it has the kind of the failure that may pass
+    /// soonest, or else of the first model's.
     fn combine(&self, mut failures: Vec<(usize, Failure)>) -> AgentError {
         failures.sort_by_key(|(index, _)| *index);
         let details: Vec<_> = failures
@@ -165,12 +173,12 @@ impl<'a> Chain<'a> {
             .collect();
         let best = failures
             .into_iter()
-            .map(|(_, failure)| failure)
-            .min_by_key(|failure| {
+            .min_by_key(|(index, failure)| {
+                let is_final = is_requests_fault(&self.backends[*index], failure);
                 let may_pass = may_pass(failure);
-                (!may_pass, failure.wait.filter(|_| may_pass))
+                (!is_final, !may_pass, failure.wait.filter(|_| may_pass))
             })
-            .map(AgentError::from);
+            .map(|(_, failure)| AgentError::from(failure));
         let kind = best
             .as_ref()
             .map_or(AgentErrorKind::Other, AgentError::kind);
@@ -184,4 +192,16 @@ fn may_pass(failure: &Failure) -> bool {
         failure.cause,
         Cause::Outage | Cause::RateLimit | Cause::Timeout
     )
+}
+
+/// A fallback may refuse what the first model will take when it is back, so of its failures only a
+/// content filter counts.
+fn is_requests_fault(backend: &Backend, failure: &Failure) -> bool {
+    match failure.cause {
+        Cause::Blocked => true,
+        Cause::Rejected | Cause::NoFiles | Cause::TooLarge | Cause::Overflow(_) => {
+            !backend.is_fallback
+        }
+        _ => false,
+    }
 }

@@ -107,6 +107,7 @@ impl Journal {
     pub(crate) fn begin_round(&mut self, asked: Entry) {
         self.steps.clear();
         self.stored_steps = 0;
+        self.outage = None;
         if let Some(begun) = &mut self.begun {
             begun.asked = asked;
             begun.round += 1;

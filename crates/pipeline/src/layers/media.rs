@@ -2,7 +2,7 @@
 //! read.
 
 use lanegate_core::host::EndStep;
-use lanegate_core::{Attachment, Outcome, Reply, SendKind};
+use lanegate_core::{Attachment, MessageEvent, Outcome, Reply, SendKind};
 use lanegate_media::{Context, Intake, Problem, Received, title};
 
 use crate::model_input::is_too_long;
@@ -23,11 +23,7 @@ impl Stage for Media {
             return next.run(admitted).await;
         }
         let job = admitted.request.job.clone();
-        if !job.is_resumed {
-            let Received { message, problems } = self.receive(&admitted).await;
-            admitted.request.message = message;
-            job.notes.lock().file_problems = problems;
-        }
+        admitted.request.message = self.receive(&admitted).await;
         let message = admitted.message().clone();
         let problems = job.notes.lock().file_problems.clone();
 
@@ -64,7 +60,7 @@ impl Stage for Media {
 }
 
 impl Media {
-    async fn receive(&self, admitted: &Admitted) -> Received {
+    async fn receive(&self, admitted: &Admitted) -> MessageEvent {
         let job = &admitted.request.job;
         let message = admitted.message();
         let services = &job.services;
@@ -90,7 +86,12 @@ impl Media {
             meter: &ledger,
             step: &step,
         };
-        self.intake.receive(message.clone(), &context).await
+        if job.is_resumed {
+            return self.intake.restore(message.clone(), &context).await;
+        }
+        let Received { message, problems } = self.intake.receive(message.clone(), &context).await;
+        job.notes.lock().file_problems = problems;
+        message
     }
 }
 

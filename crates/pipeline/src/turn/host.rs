@@ -132,12 +132,9 @@ impl Host {
         self.job.journal.lock().decisions.clone()
     }
 
-    /// Returns whether the call had begun to run.
-    fn tool_ended(&self, call: &ToolCall) -> bool {
+    fn tool_ended(&self, call: &ToolCall) {
         let running = &mut self.job.notes.lock().running_tools;
-        let count = running.len();
         running.retain(|(id, _)| *id != call.id);
-        running.len() < count
     }
 
     pub(super) fn has_listeners(&self, hook: TurnHook) -> bool {
@@ -217,7 +214,6 @@ impl Meter for Host {
         self.ledger.api_ended(call);
         if let Some(reply) = &call.reply {
             self.job.notes.lock().spent += reply.usage;
-            self.job.journal.lock().outage = None;
         }
         let hook = if call.failure.is_some() {
             TurnHook::ApiRequestError
@@ -269,7 +265,9 @@ impl TurnHost for Host {
 
     fn add_step(&self, step: Value) {
         if self.has_journal() {
-            self.job.journal.lock().steps.push(step);
+            let mut journal = self.job.journal.lock();
+            journal.steps.push(step);
+            journal.outage = None;
         }
     }
 
@@ -364,19 +362,12 @@ impl TurnHost for Host {
     }
 
     async fn tool_result(&self, mut ended: ToolResult) -> String {
-        // A subagent's calls run side by side, so only the agent's own are sure to end in order.
-        let is_latest_call = self.tool_ended(&ended.call)
-            && self.has_journal()
-            && ended.call.name != "delegate_task";
+        self.tool_ended(&ended.call);
         ended.result = self.review_tool(&ended).await;
         let detail = Detail::ToolResult(ended.clone());
         let hook = TurnHook::TransformToolResult;
         let result = self.transform(hook, detail, ended.result).await;
-        let result = self.services.settings.masked(&result);
-        if is_latest_call {
-            self.job.notes.lock().turn_log.note_result(&result);
-        }
-        result
+        self.services.settings.masked(&result)
     }
 
     fn tool_began(&self, call: &ToolCall) {

@@ -1,5 +1,6 @@
 //! Puts a turn's pictures and tool calls beside its prompt, so that later turns remember them.
 
+use lanegate_core::TurnHook;
 use lanegate_core::memory::Memory;
 
 use crate::request::Job;
@@ -20,6 +21,12 @@ pub(crate) fn remember(job: &Job, with_pictures: bool) -> Option<Memory> {
     };
     if memory.is_empty() {
         return None;
+    }
+
+    // The hook may have taken something out of the words before a tool call.
+    let hooks = &job.services.hooks;
+    if hooks.has_turn_hook(&profile.name, TurnHook::TransformLlmOutput) {
+        memory.forget_words();
     }
 
     let entries = &mut job.notes.lock().turn_log.entries;

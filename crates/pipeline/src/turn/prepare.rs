@@ -112,7 +112,14 @@ async fn view(host: &Host) -> Result<TurnView, StoreError> {
 /// The history with a summary for its older part, if that does not fit.
 async fn shortened(host: &Arc<Host>, history: History) -> Result<History, StoreError> {
     let profile = host.profile();
-    if !history.is_cut || !profile.compresses {
+    if !history.is_cut {
+        return Ok(history);
+    }
+    if !profile.compresses {
+        if let Some(last) = history.forgotten_to {
+            let store = &host.services.store;
+            store.forget_memories(host.session_id.clone(), last);
+        }
         return Ok(history);
     }
     let max_chars = profile.history_chars;

@@ -128,6 +128,7 @@ async fn beat(
     let store = &shared.store;
     let lease = store.lease().unwrap_or_default();
     let mut known_moves = 0;
+    let mut known_holders = Vec::new();
     let mut was_failing = false;
     let mut is_on_time = true;
     loop {
@@ -142,6 +143,12 @@ async fn beat(
                 if was_failing {
                     was_failing = false;
                     tracing::info!("the lease is renewed again");
+                }
+                // A takeover by another node may have given this one some of the turns.
+                let holders: Vec<_> = holdings.iter().map(|holding| holding.node).collect();
+                if has_dead || holders != known_holders {
+                    known_holders = holders;
+                    shared.services().note_takeover();
                 }
                 // This node must know a moved chat's first id, which names its lanes, before it
                 // receives for that chat.

@@ -7,6 +7,7 @@ use humantime::format_rfc3339_seconds;
 use lanegate_store::StoreError;
 use tokio::time::sleep;
 
+use crate::problems;
 use crate::shared::Shared;
 
 /// How many undelivered events one webhook may have.
@@ -36,6 +37,7 @@ async fn trim(shared: &Shared) -> Result<(), StoreError> {
             format_rfc3339_seconds(SystemTime::from(dropped.from)),
             format_rfc3339_seconds(SystemTime::from(dropped.to)),
         );
+        problems::report_dropped_events(&shared.services(), dropped.webhook).await?;
     }
     Ok(())
 }

@@ -71,6 +71,9 @@ impl Workers {
         loop {
             tokio::select! {
                 Some(chat) = wakes.recv() => {
+                    if let Some(entry) = shared.accounts.get(&chat.account) {
+                        entry.state.reach.lock().note_new_row(&chat.id);
+                    }
                     self.announce_new_rows(&chat);
                     self.wake(chat);
                 }

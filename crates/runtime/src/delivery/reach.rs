@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 const FIRST_PROBE_GAP: Duration = Duration::from_secs(1);
 const MAX_PROBE_GAP: Duration = Duration::from_secs(300);
+const AWAITED_PROBE_GAP: Duration = Duration::from_secs(15);
 const PROBE_GAP_FACTOR: u32 = 4;
 /// For this long after another chat's send has failed, no message is blamed for its own failure.
 const DOUBT: Duration = Duration::from_secs(60);
@@ -131,6 +132,16 @@ impl Reach {
         }
     }
 
+    /// Brings the next probe forward if a new row waits behind the last failure, because someone is
+    /// probably waiting for it. Any other chat's new row is a probe by itself.
+    pub(super) fn note_new_row(&mut self, chat_id: &str) {
+        if let (Some(silence), [Some(latest), _]) = (&mut self.silence, &self.failures)
+            && latest.chat_id == chat_id
+        {
+            silence.next_probe = silence.next_probe.min(latest.at + AWAITED_PROBE_GAP);
+        }
+    }
+
     /// The account receives again, so a probe is worth making now.
     pub(crate) fn note_reconnection(&mut self) {
         if let Some(silence) = &mut self.silence {
@@ -165,6 +176,10 @@ mod tests {
         }
         assert_eq!(probes, [0, 1, 5, 21, 85, 341, 641, 941]);
 
+        reach.note_new_row("b");
+        assert!(!reach.may_repeat());
+        reach.note_new_row("a");
+        assert!(reach.claim_repeat() && !reach.may_repeat());
         reach.note_reconnection();
         assert!(reach.claim_repeat() && !reach.claim_repeat());
         reach.note_confirmed();

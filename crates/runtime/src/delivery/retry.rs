@@ -19,6 +19,7 @@ const LEAST_ATTEMPTS: u32 = 10;
 /// How many copies a message may make while other sends work, and how many otherwise.
 const MAX_UNCONFIRMED_ALONE: u32 = 3;
 const MAX_UNCONFIRMED: u32 = 12;
+const MAX_UNCONFIRMED_DISCONNECTED: u32 = 40;
 /// After this many failures, the row behind a chat's message or a webhook's event is tried.
 const UNCONFIRMED_TO_LOOK_BEHIND: u32 = 4;
 const FAILURES_TO_LOOK_BEHIND: u32 = 3;
@@ -71,7 +72,7 @@ fn may_risk_a_copy(unconfirmed: u32, evidence: Evidence) -> bool {
     match evidence {
         Evidence::Working => unconfirmed < MAX_UNCONFIRMED_ALONE,
         Evidence::OthersFail | Evidence::Unknown => unconfirmed < MAX_UNCONFIRMED,
-        Evidence::Disconnected => true,
+        Evidence::Disconnected => unconfirmed < MAX_UNCONFIRMED_DISCONNECTED,
     }
 }
 
@@ -171,7 +172,7 @@ mod tests {
             (Evidence::Working, Some(3)),
             (Evidence::Unknown, Some(12)),
             (Evidence::OthersFail, Some(12)),
-            (Evidence::Disconnected, None),
+            (Evidence::Disconnected, Some(40)),
         ] {
             let found = (1..100).find(|&attempt| is_last_attempt(evidence, attempt));
             assert_eq!(found, last, "{evidence:?}");

@@ -51,10 +51,11 @@ impl Tried {
 
 /// Makes one attempt.
 pub(super) async fn send(shared: &Shared, entry: &AccountEntry, row: &OutboxRow) -> Tried {
-    let evidence = if shared.accounts.is_degraded(row.route.account()) {
-        Evidence::Disconnected
-    } else {
-        entry.state.reach.lock().evidence_for(row.route.chat_id())
+    let from_sends = entry.state.reach.lock().evidence_for(row.route.chat_id());
+    let evidence = match from_sends {
+        Evidence::Working => Evidence::Working,
+        _ if shared.accounts.is_degraded(row.route.account()) => Evidence::Disconnected,
+        other => other,
     };
     let deadline = if is_file(row) {
         UPLOAD_TIMEOUT

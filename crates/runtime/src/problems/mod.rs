@@ -11,7 +11,7 @@ use std::time::Duration;
 use lanegate_hooks::HookContext;
 use lanegate_metrics::{ProblemKind, Symptom};
 use lanegate_pipeline::Services;
-use lanegate_store::{Problem, ProblemId, Scope, StoreError, persistently};
+use lanegate_store::{LastSend, Problem, ProblemId, Scope, StoreError, persistently};
 use lanegate_util::Millis;
 use tokio::time::{Instant, sleep};
 
@@ -87,15 +87,7 @@ async fn review(
     let store = &services.store;
     let since = Millis::now() - OLD_NEWS;
     for send in store.last_given_up(since).await? {
-        symptoms.push(Symptom {
-            kind: ProblemKind::SendsFailing,
-            subject: send.account.to_string(),
-            part: send.webhook,
-            reason: "a send was given up".to_owned(),
-            at: send.at,
-            is_serious: true,
-            model: None,
-        });
+        symptoms.push(of_sends(send, "a send was given up"));
     }
 
     let mut problems = store.problems().await?;
@@ -104,13 +96,47 @@ async fn review(
             problems = store.problems().await?;
         }
     }
-    let mut open = Vec::new();
-    for problem in problems {
-        if problem.is_open && !end_if_over(services, &problem, loaded_at).await? {
-            open.push(problem);
+    problems.retain(|problem| problem.is_open);
+    for problem in problems.clone() {
+        // A model can have several kinds of problem at once, but it comes back only once.
+        let is_last = !problems
+            .iter()
+            .any(|other| notices::share_recovery(&problem.id, &other.id));
+        if end_if_over(services, &problem, loaded_at, is_last).await? {
+            problems.retain(|other| other.id != problem.id);
         }
     }
-    Ok(open)
+    Ok(problems)
+}
+
+fn of_sends(send: LastSend, reason: &str) -> Symptom {
+    Symptom {
+        kind: ProblemKind::SendsFailing,
+        subject: send.account.to_string(),
+        part: send.webhook,
+        reason: reason.to_owned(),
+        at: send.at,
+        is_serious: true,
+        model: None,
+    }
+}
+
+/// Begins a problem with a webhook whose backlog has overflowed.
+pub(crate) async fn report_dropped_events(
+    services: &Services,
+    webhook: String,
+) -> Result<(), StoreError> {
+    if services.scope != Scope::gateway() {
+        return Ok(());
+    }
+    let send = LastSend {
+        account: services.scope.webhook_account(),
+        webhook,
+        at: Millis::now(),
+    };
+    let symptom = of_sends(send, "undelivered events were dropped");
+    note(services, &symptom, &services.store.problems().await?).await?;
+    Ok(())
 }
 
 /// Stores a symptom if it is news. Returns whether it was.
@@ -135,10 +161,18 @@ async fn note(
     });
     let mut notices = None;
     if !is_known {
-        let Some(words) = notices::of_beginning(services, symptom) else {
+        // The registry reports a hook's first failure itself, with more detail.
+        let is_hook = symptom.kind == ProblemKind::PluginFailing;
+        let words = notices::of_beginning(services, symptom).filter(|_| !is_hook || own.is_some());
+        let Some(words) = words else {
             return Ok(false);
         };
-        notices = Some(Notices::from_gateway(services).prepare(words).await);
+        let mut sender = Notices::from_gateway(services);
+        if is_hook {
+            let plugin = symptom.subject.as_str().into();
+            sender.hook_context.inside_send_hooks.push(plugin);
+        }
+        notices = Some(sender.prepare(words).await);
     }
     let reason = symptom.reason.clone();
     let store = &services.store;
@@ -160,6 +194,7 @@ async fn end_if_over(
     services: &Services,
     problem: &Problem,
     loaded_at: Millis,
+    may_notify: bool,
 ) -> Result<bool, StoreError> {
     let ProblemId { kind, subject, .. } = &problem.id;
     // A newer release may know other kinds.
@@ -169,19 +204,17 @@ async fn end_if_over(
     let worked_at = worked_at(services, kind, &problem.id).await?;
     match judge(problem, worked_at, loaded_at, Millis::now()) {
         Verdict::Open => return Ok(false),
-        Verdict::Forgotten => {
-            services
-                .store
-                .end_problem(problem.clone(), Vec::new())
-                .await?;
-        }
-        Verdict::Recovered => {
+        Verdict::Recovered if may_notify => {
             let words = notices::of_recovery(services, kind, subject);
             let notices = Notices::from_gateway(services).prepare(words).await;
             if services.store.end_problem(problem.clone(), notices).await? {
                 tracing::info!("a problem is over: {kind}, {subject}");
                 notices::wake_homes(services);
             }
+        }
+        Verdict::Recovered | Verdict::Forgotten => {
+            let store = &services.store;
+            store.end_problem(problem.clone(), Vec::new()).await?;
         }
     }
     Ok(true)
@@ -236,6 +269,7 @@ pub(crate) async fn report_hook(
     let at = Millis::now();
     // The plugin's own send hook may be what is failing.
     hook_context.inside_send_hooks.push(plugin.clone());
+    hook_context.inbox_id = None;
     let words = notices::of_failed_hook(services, plugin, hook, fault);
     let notices = Notices {
         services,

@@ -4,7 +4,7 @@ use lanegate_core::{Reply, SendKind};
 use lanegate_hooks::HookContext;
 use lanegate_metrics::{ProblemKind, Symptom};
 use lanegate_pipeline::{Notice, Outgoing, Services};
-use lanegate_store::Send;
+use lanegate_store::{ProblemId, Send};
 
 /// Turns a notice into outbox rows.
 pub(super) struct Notices<'a> {
@@ -44,8 +44,6 @@ pub(super) fn wake_homes(services: &Services) {
     }
 }
 
-/// Returns `None` for a hook, because only [`report_hook`](super::report_hook) begins such a
-/// problem.
 pub(super) fn of_beginning(services: &Services, symptom: &Symptom) -> Option<Reply> {
     let notices = &services.settings.notices;
     let notice = match symptom.kind {
@@ -59,7 +57,10 @@ pub(super) fn of_beginning(services: &Services, symptom: &Symptom) -> Option<Rep
             let notice = Notice::HomeModelGone;
             return Some(notices.say(notice, &[("provider", provider), ("model", model)]));
         }
-        ProblemKind::PluginFailing => return None,
+        ProblemKind::PluginFailing => {
+            let words = of_failed_hook(services, &symptom.subject, &symptom.part, &symptom.reason);
+            return Some(words);
+        }
     };
     let name = placeholder(symptom.kind);
     Some(notices.say(
@@ -87,6 +88,15 @@ pub(super) fn of_recovery(services: &Services, kind: ProblemKind, subject: &str)
     };
     let notices = &services.settings.notices;
     notices.say(notice, &[(placeholder(kind), &subject)])
+}
+
+/// Whether two problems are of different kinds, but about the same model.
+pub(super) fn share_recovery(one: &ProblemId, other: &ProblemId) -> bool {
+    let is_about_model = |id: &ProblemId| id.kind.parse().map(placeholder) == Ok("model");
+    one.kind != other.kind
+        && one.subject == other.subject
+        && is_about_model(one)
+        && is_about_model(other)
 }
 
 /// The name of a problem's subject in its notices.

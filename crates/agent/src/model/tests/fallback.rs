@@ -66,6 +66,16 @@ async fn when_all_fail_the_error_is_the_one_that_may_pass_soonest() {
 }
 
 #[tokio::test]
+async fn a_request_that_the_first_model_rejects_does_not_wait_for_a_fallback() {
+    let [mut first, second, third] = chain().await;
+    first.serve(|_| refusal(400, "No."));
+    second.serve(|_| limited(60));
+    third.serve(|_| limited(60));
+    let error = first.ask("hi").await.unwrap_err();
+    assert_eq!(error.kind(), AgentErrorKind::Rejected);
+}
+
+#[tokio::test]
 async fn a_blocked_prompt_goes_to_no_other_model() {
     let [mut first, second, _] = chain().await;
     first.script([refusal(400, "Output blocked by content filtering policy")]);
