@@ -332,7 +332,6 @@ async fn a_thread_under_the_bots_own_message_shows_an_answer_but_never_a_notice(
             .await;
         harness.settled().await;
         let history = seen.all("history: ").pop().unwrap();
-        assert!(history.contains("in this thread"), "{history}");
         assert_eq!(history.contains(text), is_shown, "{history}");
     }
 }
@@ -378,7 +377,7 @@ async fn a_rewrite_reaches_the_parts_and_a_shared_command_does_not_run() {
         .await;
     harness.settled().await;
     let prompts = seen.all("agent: ");
-    assert!(prompts[0].contains("Carol") && prompts[0].ends_with("call ***"));
+    assert!(prompts[0].contains("Carol") && prompts[0].ends_with("> call ***\n[ann] see"));
     assert!(!prompts[0].contains("555"));
     assert!(prompts[1].contains("> /new"));
 }

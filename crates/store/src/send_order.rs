@@ -88,8 +88,11 @@ impl Store {
         let chosen_id = format!(
             "(SELECT id FROM outbox
               WHERE {PENDING_IN_CHAT} AND id > $5 AND NOT draft AND receipt IS NULL
-                AND (platform = 'webhook' OR inbox_id IS DISTINCT FROM
-                       (SELECT inbox_id FROM outbox failing WHERE failing.id = $5))
+                AND (platform = 'webhook'
+                     OR NOT EXISTS (SELECT 1 FROM outbox failing
+                                    WHERE failing.id = $5
+                                      AND (failing.inbox_id = outbox.inbox_id
+                                           OR failing.queued_at = outbox.queued_at)))
               ORDER BY attempts, id {direction} LIMIT 1)"
         );
         self.find_send(chat, &chosen_id, id).await
