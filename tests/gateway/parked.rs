@@ -179,6 +179,38 @@ async fn an_admin_answers_a_turn_that_is_parked_in_another_members_lane() {
 }
 
 #[tokio::test]
+async fn a_reply_to_a_prompt_that_has_ended_does_not_approve_the_next() {
+    let world = World::with_tools("").await;
+    let _gateway = world.run();
+    world.begin_command("echo first >> ran");
+    let first = world.prompt(1).await;
+    world.delivered(&world.telegram.say(USER, "/stop")).await;
+    let asking = world.begin_command("echo second >> ran");
+    let second = world.prompt(2).await;
+
+    for (prompt, outcome) in [(first, "refused"), (second, "answered")] {
+        let id: i64 = prompt.id().parse().unwrap();
+        let replied_to = json!({ "message_id": id, "text": prompt.text() });
+        let reply = json!({ "reply_to_message": replied_to });
+        let answer = world.telegram.say_with(USER, "yes", reply);
+        world.outcome_is(&answer, outcome).await;
+    }
+    world.outcome_is(&asking, "replied").await;
+    assert_eq!(world.read("work/ran"), "second\n");
+}
+
+#[tokio::test]
+async fn a_reload_has_a_turn_try_its_model_again() {
+    let (world, mut gateway) = World::running("").await;
+    let limited = Script::Fail(429, "Please try again in 20m0s.".into());
+    world.model.script("hi", limited);
+    let message = world.telegram.say(USER, "hi");
+    world.parked(&message, 1).await;
+    reload(&mut gateway).await;
+    world.outcome_is(&message, "replied").await;
+}
+
+#[tokio::test]
 async fn a_timer_ends_a_prompt_that_nobody_answers() {
     on_both_stores(async |store| {
         let (world, _gateway) = watched(&format!("approvals.timeout = '3s'\n{store}")).await;

@@ -64,7 +64,7 @@ async fn list(store: &Store, as_json: bool) -> Result<Report> {
     report.listing(
         ["ID", "PROFILE", "FOR", "BY", "AT", "COVERS"],
         approvals.iter().map(row),
-        "There are no lasting approvals.",
+        "There are no standing approvals.",
     );
     Ok(report)
 }

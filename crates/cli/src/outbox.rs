@@ -54,7 +54,8 @@ pub(crate) async fn outbox(store: &Store, args: Args) -> Result<Report> {
 fn count_changed(label: &str, count: usize, id: Option<i64>) -> Result<Report> {
     match id {
         Some(id) if count == 0 => refuse(format!(
-            "no undelivered send has the id {id}; `lanegate outbox` lists them"
+            "no undelivered send has the id {id}; `lanegate outbox` lists them. \
+             A prompt that has failed can only be dropped"
         )),
         _ => Ok(Report::line(format!("{label}: {count}"))),
     }

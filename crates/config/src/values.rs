@@ -165,7 +165,7 @@ fn span<E: Error>(text: &str) -> Result<Duration, E> {
     match humantime::parse_duration(&text.to_lowercase()) {
         Ok(time) if !time.is_zero() && time <= MAX_DURATION => Ok(time),
         _ => Err(E::custom(
-            r#"expected a time with its unit, such as "30s", "5m" or "2h", up to 10 years"#,
+            r#"expected a time with its unit, such as "30s", "5m" or "2h", above zero and up to 10 years"#,
         )),
     }
 }

@@ -252,6 +252,12 @@ impl AnswerAttempt {
 
         let decided = if answerable.is_empty() {
             Err(self.wrong_person())
+        } else if self.approves_elsewhere(job, &answerable).await? {
+            Err(Refusal {
+                notice: Notice::NotThatPrompt,
+                outcome: Outcome::Refused,
+                cause: "it replies to another message than the open prompt",
+            })
         } else {
             self.resolution(source, is_admin)
         };
@@ -301,6 +307,29 @@ impl AnswerAttempt {
             return Ok(None);
         }
         Ok(Some(Response::new(Outcome::Answered)))
+    }
+
+    /// Whether it approves in a reply to some other message, such as a prompt that has ended. Its
+    /// sender may then mean another call.
+    async fn approves_elsewhere(
+        &self,
+        job: &Job,
+        prompts: &[&Arc<Prompt>],
+    ) -> Result<bool, StoreError> {
+        let (UserAnswer::Approve(_), Some(quote)) = (&self.answer, job.original.quote()) else {
+            return Ok(false);
+        };
+        let mut shown_as = Vec::new();
+        for prompt in prompts {
+            let request_id = prompt.input.request_id.clone();
+            let store = &job.services.store;
+            shown_as.extend(
+                store
+                    .prompt_receipts(prompt.asker.inbox_id(), request_id)
+                    .await?,
+            );
+        }
+        Ok(!shown_as.is_empty() && shown_as.iter().all(|id| id != quote.message_id()))
     }
 
     /// The refusal for a sender who may answer none of the prompts.

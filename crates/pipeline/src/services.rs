@@ -30,6 +30,8 @@ pub struct Services {
     /// Held while messages enter the stack, and while a lane is [unloaded](crate::parked).
     pub loading: Arc<Mutex<()>>,
     pub started_at: Millis,
+    /// When this config came into force.
+    pub loaded_at: Millis,
     last_takeover: Arc<AtomicI64>,
     successor: OnceLock<Arc<Self>>,
     unused: CancellationToken,
@@ -54,6 +56,7 @@ impl Services {
             prompts: Arc::default(),
             loading: Arc::default(),
             started_at: Millis::now(),
+            loaded_at: Millis::now(),
             last_takeover: Arc::default(),
             successor: OnceLock::new(),
             unused: CancellationToken::new(),
@@ -73,6 +76,7 @@ impl Services {
             prompts: self.prompts.clone(),
             loading: self.loading.clone(),
             started_at: self.started_at,
+            loaded_at: Millis::now(),
             last_takeover: self.last_takeover.clone(),
             successor: OnceLock::new(),
             unused: CancellationToken::new(),

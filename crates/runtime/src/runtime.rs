@@ -12,6 +12,7 @@ use lanegate_store::{Scope, Store, StoreError};
 use lanegate_util::Millis;
 use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::accounts::Accounts;
@@ -202,6 +203,8 @@ impl Runtime {
             .accounts
             .set_adapters(adapters.iter().chain([&self.webhook_sender]));
         self.shared.receiving.send_replace(adapters);
+        // The new config may name a model that works. If this fails, the turns only wait for longer.
+        let _ = timeout(POLL, self.store().wake_for_model()).await;
         let unused = earlier.unused();
         let retire = hooks.take_over(&earlier.hooks);
         tokio::spawn(until(self.shared.cancel_turns.clone(), async {

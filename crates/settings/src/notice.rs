@@ -105,6 +105,7 @@ pub enum Notice {
     AlwaysIsForAdmins,
     ApproveUsage,
     NoSuchChoice,
+    NotThatPrompt,
     Compressed,
     NothingToCompress,
     UsageOfModel,
@@ -196,6 +197,9 @@ impl Notice {
             Self::FileNotSent => "I could not send the file {name}.",
             Self::Choose => "Choose:",
             Self::ButtonAsText => "{label}: send {command}",
+            Self::NotThatPrompt => {
+                "That is not the request that is waiting. Please answer the latest one."
+            }
             Self::ButtonGone => "That choice has been made already, or has expired.",
             Self::PairingCode => {
                 "I don't know you yet. Give this pairing code to my owner within an hour: {code}"

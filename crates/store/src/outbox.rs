@@ -234,11 +234,13 @@ impl Store {
     }
 
     /// Makes one undelivered send, or all of them, due now. Says how many there were.
+    ///
+    /// A prompt that has failed is left out. It has ended, and would pass for a later one.
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql = format!(
             "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
                                not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL
-             WHERE {ONE_OR_ALL_UNDELIVERED}"
+             WHERE {ONE_OR_ALL_UNDELIVERED} AND (prompt IS NULL OR state != 'failed')"
         );
         self.db
             .write(move |db| db.change(&sql, (id, Millis::now().0)))

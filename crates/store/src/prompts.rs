@@ -49,6 +49,15 @@ impl Store {
         self.db.read(find).await
     }
 
+    /// The platform's ids for the messages that show an open prompt.
+    pub async fn prompt_receipts(&self, asker: InboxId, request_id: String) -> Result<Vec<String>> {
+        let sql = "SELECT receipt FROM outbox
+                   WHERE inbox_id = $1 AND prompt = $2 AND receipt IS NOT NULL";
+        self.db
+            .read(move |db| db.all(sql, (asker.get(), request_id), |row| row.get(0)))
+            .await
+    }
+
     /// Marks a message's turn as waiting for a person, so that requests on other nodes see that.
     pub async fn note_asking(&self, asker: InboxId) -> Result<()> {
         let sql = "UPDATE inbox SET is_asking = TRUE WHERE id = $1";

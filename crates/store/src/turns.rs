@@ -75,6 +75,15 @@ impl Store {
         self.db.write_unsynced(unpark_all).await
     }
 
+    /// Has the turns that wait for a model try again now.
+    pub async fn wake_for_model(&self) -> Result<()> {
+        let sql = "UPDATE timers SET due_at = $1
+                   WHERE inbox_id IN (SELECT inbox_id FROM turns WHERE request_id IS NULL)";
+        self.db
+            .write_unsynced(move |db| db.run(sql, [Millis::now().0]))
+            .await
+    }
+
     /// Stores the answer to the prompt that a turn waits for, unless it has one.
     pub async fn decide(&self, id: InboxId, request_id: String, decision: String) -> Result<()> {
         let sql = "UPDATE turns SET decision = $1

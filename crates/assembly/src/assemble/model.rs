@@ -75,7 +75,7 @@ impl Assembler<'_> {
         };
         let primary = keys.primary(agent)?;
         let mut fallbacks = Vec::new();
-        for (number, table) in tables.iter().enumerate() {
+        for (number, table) in (1..).zip(tables) {
             let keys = ModelKeys {
                 config: self.config,
                 table: sections.key(&format!("agent.fallback.{number}")),

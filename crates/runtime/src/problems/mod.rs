@@ -5,7 +5,7 @@
 
 mod notices;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_hooks::HookContext;
@@ -50,17 +50,11 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
     if shared.scope != Scope::gateway() {
         return;
     }
-    let mut config = Weak::new();
-    let mut loaded_at = Millis::now();
     let mut next_review = Instant::now();
     loop {
         sleep(POLL).await;
         let services = shared.services();
         let now = Millis::now();
-        if !config.ptr_eq(&Arc::downgrade(&services)) {
-            config = Arc::downgrade(&services);
-            loaded_at = now;
-        }
         let symptoms = services.metrics().symptoms();
         let is_urgent = symptoms
             .iter()
@@ -69,7 +63,7 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
             continue;
         }
         next_review = Instant::now() + REVIEW_GAP;
-        match review(&services, symptoms, loaded_at).await {
+        match review(&services, symptoms).await {
             Ok(open) => *shared.problems.write() = open,
             // The store and the lease report these themselves.
             Err(StoreError::Unavailable(_) | StoreError::Fenced) => {}
@@ -82,7 +76,6 @@ pub(crate) async fn watch(shared: Arc<Shared>) {
 async fn review(
     services: &Services,
     mut symptoms: Vec<Symptom>,
-    loaded_at: Millis,
 ) -> Result<Vec<Problem>, StoreError> {
     let store = &services.store;
     let since = Millis::now() - OLD_NEWS;
@@ -102,7 +95,7 @@ async fn review(
         let is_last = !problems
             .iter()
             .any(|other| notices::share_recovery(&problem.id, &other.id));
-        if end_if_over(services, &problem, loaded_at, is_last).await? {
+        if end_if_over(services, &problem, is_last).await? {
             problems.retain(|other| other.id != problem.id);
         }
     }
@@ -193,16 +186,28 @@ async fn note(
 async fn end_if_over(
     services: &Services,
     problem: &Problem,
-    loaded_at: Millis,
     may_notify: bool,
 ) -> Result<bool, StoreError> {
+    let loaded_at = services.loaded_at;
     let ProblemId { kind, subject, .. } = &problem.id;
     // A newer release may know other kinds.
     let Ok(kind) = kind.parse() else {
         return Ok(false);
     };
     let worked_at = worked_at(services, kind, &problem.id).await?;
-    match judge(problem, worked_at, loaded_at, Millis::now()) {
+    // The usual way to mend a model's problem is to name another model.
+    let is_replaced = notices::is_about_model(&problem.id)
+        && worked_at.max(Some(problem.last_failed_at)) < Some(loaded_at)
+        && services
+            .metrics()
+            .worked_at(ProblemKind::TurnsFailing, &problem.id.part, "")
+            > Some(loaded_at);
+    let verdict = if is_replaced {
+        Verdict::Forgotten
+    } else {
+        judge(problem, worked_at, loaded_at, Millis::now())
+    };
+    match verdict {
         Verdict::Open => return Ok(false),
         Verdict::Recovered if may_notify => {
             let words = notices::of_recovery(services, kind, subject);

@@ -90,9 +90,12 @@ pub(super) fn of_recovery(services: &Services, kind: ProblemKind, subject: &str)
     notices.say(notice, &[(placeholder(kind), &subject)])
 }
 
+pub(super) fn is_about_model(id: &ProblemId) -> bool {
+    id.kind.parse().map(placeholder) == Ok("model")
+}
+
 /// Whether two problems are of different kinds, but about the same model.
 pub(super) fn share_recovery(one: &ProblemId, other: &ProblemId) -> bool {
-    let is_about_model = |id: &ProblemId| id.kind.parse().map(placeholder) == Ok("model");
     one.kind != other.kind
         && one.subject == other.subject
         && is_about_model(one)
