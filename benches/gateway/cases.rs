@@ -109,22 +109,12 @@ pub(crate) async fn waiting() -> Result {
 pub(crate) async fn parked() -> Result {
     const TURNS: u64 = 100_000;
     const AT_ONCE: u64 = 50;
-    const QUIET_TIME: Duration = Duration::from_secs(10);
     let gateway = Gateway::start("").await?;
-    let report = async |name: &str| -> Result {
-        sleep(QUIET_TIME).await;
-        let before = gateway.cpu()?;
-        sleep(QUIET_TIME).await;
-        let idle = gateway.cpu()? - before;
-        let mib = gateway.resident_mib()?;
-        println!("{name}: {mib:.1} MiB, {idle:.0?} of CPU in {QUIET_TIME:?} without messages");
-        Ok(())
-    };
     // The first load fills the caches and the allocator's pools, which parked turns do not add to.
     gateway
         .converse(1000, 1, |number| FIRST_CHAT + number)
         .await?;
-    report("no turn parked").await?;
+    gateway.report_idle("no turn parked").await?;
     let ask = async |first: u64| -> Result {
         for number in (first..TURNS).step_by(AT_ONCE as usize) {
             gateway.stand_in.turn(1_000_000 + number, UNCLEAR).await?;
@@ -132,7 +122,7 @@ pub(crate) async fn parked() -> Result {
         Ok(())
     };
     try_join_all((0..AT_ONCE).map(ask)).await?;
-    report(&format!("{TURNS} turns parked")).await
+    gateway.report_idle(&format!("{TURNS} turns parked")).await
 }
 
 async fn start_waiting_turns(stand_in: &StandIn, count: u64) -> Result {
@@ -191,7 +181,8 @@ pub(crate) async fn flood() -> Result {
     Ok(())
 }
 
-async fn chat_calmly(stand_in: &StandIn, first_chat: u64) -> Result<Vec<Duration>> {
+/// Has 20 chats write five times a second for 5 s, and returns their latencies.
+pub(crate) async fn chat_calmly(stand_in: &StandIn, first_chat: u64) -> Result<Vec<Duration>> {
     let talk = async |chat| -> Result<_> {
         let mut latencies = Vec::new();
         for _ in 0..25 {

@@ -9,12 +9,14 @@ use std::{fmt, fs};
 use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
+use tokio::time::sleep;
 
 use crate::stand_in::StandIn;
 use crate::{Result, percentile};
 
 pub(crate) const QUESTION: &str = "Is the deploy of the billing service done?";
 const CHATS_AT_ONCE: usize = 50;
+const QUIET_TIME: Duration = Duration::from_secs(10);
 const TICKS_PER_SECOND: u32 = 100;
 
 pub(crate) struct Gateway {
@@ -35,12 +37,24 @@ impl Gateway {
     /// Starts the gateway and waits for its first answer. It has the default settings plus
     /// `config`, except that sends are neither paced nor streamed.
     pub(crate) async fn start(config: &str) -> Result<Self> {
+        Self::with_files(config, &[]).await
+    }
+
+    /// Like [`start`](Self::start), with more files in its home.
+    pub(crate) async fn with_files(config: &str, files: &[(&str, &str)]) -> Result<Self> {
         let (stand_in, url) = StandIn::start().await?;
         // The system's temporary directory may be in memory, where a sync costs nothing.
         let home = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        for (name, text) in files {
+            let path = home.path().join(name);
+            fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            fs::write(path, text)?;
+        }
         let config = format!(
-            "agent = {{ base_url = '{url}/v1', model = 'bench', api_key = 'none', \
-                 clarify_timeout = '1d' }}
+            "agent.base_url = '{url}/v1'
+             agent.model = 'bench'
+             agent.api_key = 'none'
+             agent.clarify_timeout = '1d'
              telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, \
                  pace = false, streaming = false }}
              {config}"
@@ -105,6 +119,23 @@ impl Gateway {
         })
     }
 
+    /// Prints its memory, and the CPU time that it takes while nothing happens.
+    pub(crate) async fn report_idle(&self, name: &str) -> Result {
+        sleep(QUIET_TIME).await;
+        let before = self.cpu()?;
+        sleep(QUIET_TIME).await;
+        let idle = self.cpu()? - before;
+        let mib = self.resident_mib()?;
+        println!("  {name}: {mib:.1} MiB, {idle:.0?} of CPU in {QUIET_TIME:?} without messages");
+        Ok(())
+    }
+
+    pub(crate) fn database(&self) -> Result<rusqlite::Connection> {
+        Ok(rusqlite::Connection::open(
+            self.home.path().join("lanegate.db"),
+        )?)
+    }
+
     pub(crate) fn resident_mib(&self) -> Result<f64> {
         let status = self.proc_file("status")?;
         let kib = status
@@ -149,6 +180,7 @@ fn command(home: &TempDir) -> Command {
         .unwrap_or_else(|| env!("CARGO_BIN_EXE_lanegate").into());
     let mut command = Command::new(binary);
     command.env_clear().env("LANEGATE_HOME", home.path());
+    command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command
 }
 

@@ -7,13 +7,14 @@ mod cases;
 mod gateway;
 mod layers;
 mod stand_in;
+mod timers;
 
 use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 7] = [
-    "restart", "load", "layers", "sessions", "waiting", "parked", "flood",
+const DEFAULT_CASES: [&str; 8] = [
+    "restart", "load", "layers", "sessions", "waiting", "parked", "timers", "flood",
 ];
 
 /// This uses one thread, to leave the other cores to the gateway.
@@ -36,6 +37,7 @@ async fn main() -> Result {
             "sessions" => cases::sessions().await?,
             "waiting" => cases::waiting().await?,
             "parked" => cases::parked().await?,
+            "timers" => timers::report().await?,
             "flood" => cases::flood().await?,
             "churn" => cases::churn().await?,
             _ => {

@@ -20,6 +20,8 @@ use crate::Result;
 pub(crate) const UNANSWERABLE: &str = "unanswerable";
 /// The model asks the person a question when a message contains this word.
 pub(crate) const UNCLEAR: &str = "unclear request";
+/// The model sets a reminder when a message contains these words.
+pub(crate) const REMIND: &str = "remind me later";
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 const UPDATES_PER_POLL: usize = 100;
 
@@ -140,9 +142,17 @@ async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> Json<Va
         stand_in.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
     }
-    let message = if request.contains(UNCLEAR) {
-        let function = json!({ "name": "clarify", "arguments": r#"{"question": "Which?"}"# });
+    let call = |name: &str, arguments: Value| {
+        let function = json!({ "name": name, "arguments": arguments.to_string() });
         json!({ "tool_calls": [{ "id": "call", "type": "function", "function": function }] })
+    };
+    let message = if request.contains(UNCLEAR) {
+        call("clarify", json!({ "question": "Which?" }))
+    } else if request.contains(REMIND) && !request.contains("tool_call_id") {
+        call(
+            "cronjob",
+            json!({ "action": "create", "schedule": "1d", "prompt": "Look." }),
+        )
     } else {
         json!({ "role": "assistant", "content": "It is **done**." })
     };

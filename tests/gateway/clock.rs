@@ -48,3 +48,32 @@ async fn a_clock_that_is_set_back_stalls_no_send_or_answer_and_one_far_ahead_is_
     let message = world.telegram.say(OTHER, "on time");
     world.outcome_is(&message, "replied").await;
 }
+
+#[tokio::test]
+async fn a_clock_that_jumps_either_way_gives_each_time_of_a_schedule_one_run() {
+    if !has_program("faketime") {
+        return;
+    }
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let hour = (now / 3600 + 12) % 24;
+    let keys = format!("cron = '0 {hour} * * *', timezone = 'UTC', text = 'tick'");
+    let world = World::new(&crate::schedules::report(&keys)).await;
+    set_clock(&world, "+0");
+    let _gateway = Process::spawn(world.command(FAKED, &["run"]));
+    let first = world.schedule(|_| true).await["next_run"].take();
+
+    set_clock(&world, "+3d");
+    let ahead = world
+        .schedule(|it| it["last_run"]["outcome"] == "replied")
+        .await;
+    assert_eq!((&ahead["runs"], &ahead["missed"]), (&1.into(), &3.into()));
+    set_clock(&world, "+0");
+    world.schedule(|it| it["next_run"] == first).await;
+
+    // The first time has had its run.
+    set_clock(&world, "+1d");
+    let again = world.schedule(|it| it["next_run"] != first).await;
+    assert_eq!(again["runs"], 1);
+    set_clock(&world, "+2d");
+    world.schedule(|it| it["runs"] == 2).await;
+}

@@ -190,7 +190,13 @@ async fn a_reply_to_a_prompt_that_has_ended_does_not_approve_the_next() {
 
     for (prompt, outcome) in [(first, "refused"), (second, "answered")] {
         let id: i64 = prompt.id().parse().unwrap();
-        let replied_to = json!({ "message_id": id, "text": prompt.text() });
+        let replied_to = json!({
+            "message_id": id,
+            "date": 1,
+            "chat": { "id": USER, "type": "private" },
+            "from": { "id": 4242, "is_bot": true, "first_name": "Bot" },
+            "text": prompt.text(),
+        });
         let reply = json!({ "reply_to_message": replied_to });
         let answer = world.telegram.say_with(USER, "yes", reply);
         world.outcome_is(&answer, outcome).await;

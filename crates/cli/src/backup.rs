@@ -95,6 +95,7 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
     let Restored {
         unfinished,
         deleted_requests,
+        past_timers,
     } = runtime.block_on(store.note_restore(with_history))?;
     let waiting = runtime.block_on(store.depths())?.sends_pending;
     let mut report = Report::line(format!("Restored into {}.", home.display()));
@@ -121,6 +122,12 @@ pub(crate) fn restore(platforms: &Platforms, home: &Path, folder: &Path) -> Resu
         report.push(format!(
             "Webhook requests that were waiting at the backup: {deleted_requests}. \
              They are deleted, because they may have been answered since."
+        ));
+    }
+    if past_timers > 0 {
+        report.push(format!(
+            "Timers, reminders and runs of schedules whose time has passed: {past_timers}. \
+             They are skipped, because they may have fired since the backup."
         ));
     }
     if !kept.is_empty() {

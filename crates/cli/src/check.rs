@@ -5,6 +5,9 @@ use std::path::Path;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::assemble::{Assembly, assemble};
 use lanegate_assembly::error::Result;
+use lanegate_schedules::{Rule, local_time};
+use lanegate_store::{Chat, Store};
+use lanegate_util::Millis;
 use serde_json::json;
 
 use crate::hooks::Inventory;
@@ -34,9 +37,40 @@ pub(crate) fn check(extensions: Extensions, home: &Path, args: &Args) -> Result<
 }
 
 fn load(extensions: Extensions, home: &Path) -> Result<Assembly> {
-    let assembly = assemble(extensions, home)?;
+    let mut assembly = assemble(extensions, home)?;
     assembly.storage.verify()?;
+    assembly.warnings.extend(unknown_chats(&assembly, home));
     Ok(assembly)
+}
+
+/// A warning for each schedule whose chat id may be mistyped. Only the platform could tell for sure.
+fn unknown_chats(assembly: &Assembly, home: &Path) -> Vec<String> {
+    let settings = &assembly.settings;
+    let mut warnings = Vec::new();
+    for (name, schedule) in &settings.schedules {
+        let route = schedule.source().route();
+        let id = route.chat_id();
+        let policy = settings.policy(route.account());
+        let lists = [
+            &policy.allow_users,
+            &policy.admins,
+            &policy.allow_chats,
+            &policy.only_chats,
+        ];
+        let is_known = lists.iter().any(|list| list.names(id))
+            || policy
+                .home
+                .as_ref()
+                .is_some_and(|home| home.chat_id() == id)
+            || Store::knows_chat(home, &Chat::from(&route)).unwrap_or(false);
+        if !is_known {
+            warnings.push(format!(
+                "the schedule {name} sends to {route}, which no list of the config names, and \
+                 which has had no recent message. Try it with `lanegate schedules run {name}`"
+            ));
+        }
+    }
+    warnings
 }
 
 fn summary(assembly: &Assembly, home: &Path) -> Report {
@@ -71,6 +105,16 @@ fn summary(assembly: &Assembly, home: &Path) -> Report {
             let model = transcriber.name();
             report.push(format!("Profile {name}: voice notes go to {model}"));
         }
+    }
+    for (name, schedule) in &assembly.settings.schedules {
+        let route = schedule.source().route();
+        let mut line = format!("Schedule {name}: {}, to {route}", schedule.rule);
+        if matches!(schedule.rule, Rule::Cron(_))
+            && let Some(at) = schedule.first_run(Millis::now())
+        {
+            line += &format!(", next on {}", local_time(at, &schedule.zone()));
+        }
+        report.push(line);
     }
     report
 }

@@ -22,6 +22,7 @@ mod plugins;
 mod report;
 mod retry;
 mod run;
+mod schedules;
 mod send;
 mod sessions;
 mod signals;
@@ -81,6 +82,8 @@ enum Command {
     Sessions(sessions::Args),
     /// List, retry and drop what has not been delivered
     Outbox(outbox::Args),
+    /// List, run, pause and remove schedules and reminders
+    Schedules(schedules::Args),
     /// Show tokens by session and model, failed model calls, and models that no longer exist
     Usage(usage::Args),
     /// List and revoke the approvals that last for a session, or always
@@ -169,6 +172,7 @@ fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Users(args) => {
             on_store(&home, async |store| users::users(store, &home, args).await)
         }
+        Command::Schedules(args) => schedules::schedules(extensions, &home, args),
         Command::Hooks(args) => hooks::hooks(extensions, &home, args),
         Command::Import(args) => import::import(extensions, &home, args),
         Command::Plugins(args) => plugins::plugins(&home, args),

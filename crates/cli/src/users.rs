@@ -95,7 +95,7 @@ pub(crate) async fn users(store: &Store, home: &Path, args: Args) -> Result<Repo
     );
     for (plugin, key) in state {
         report.push(format!(
-            "Left to the plugin `{plugin}`: its state {key:?} holds that id."
+            "Left to the plugin `{plugin}`: its state or timer {key:?} holds that id."
         ));
     }
     if stored_requests > 0 {

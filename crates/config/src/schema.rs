@@ -19,7 +19,7 @@ use super::values::{Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text,
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct File {
-    /// For the time that the model is told, such as "Europe/Lisbon". By default the system's.
+    /// For the model's clock, schedules and the daily reset, such as "Europe/Lisbon". By default the system's.
     pub timezone: Option<Text>,
     /// What answers.
     pub agent: Agent,
@@ -51,6 +51,8 @@ pub struct File {
     pub http: Http,
     /// Senders of alerts, by the name in their URL.
     pub alerts: BTreeMap<String, AlertSource>,
+    /// Prompts and texts that run at set times.
+    pub schedules: Vec<Schedule>,
 }
 
 #[derive(Default, Deserialize)]
@@ -108,7 +110,7 @@ pub struct Agent {
     pub fallback: Option<Vec<Fallback>>,
     /// The service that turns voice notes into text.
     pub transcription: Option<Transcription>,
-    /// Of terminal, read_file, write_file, patch, clarify and delegate_task.
+    /// Of terminal, read_file, write_file, patch, clarify, delegate_task and cronjob.
     pub tools: Option<List>,
     /// The MCP servers whose tools it gets. By default all.
     pub mcp: Option<List>,
@@ -275,6 +277,8 @@ pub struct Sessions {
     pub busy: Choice<Busy>,
     /// A session ends after this long without a message.
     pub idle_expiry: SpanOrOff,
+    /// Every session ends at this time of day, such as "04:00", or `off`.
+    pub daily_reset: Option<Text>,
     /// Whether each member of a group has a session.
     pub group_sessions_per_user: Option<Flag>,
     /// Whether that holds in threads too.
@@ -342,6 +346,10 @@ pub struct Route {
 pub struct Limits {
     /// Turns that the agent runs at once.
     pub concurrent_turns: Option<Count>,
+    /// How many reminders one person may have.
+    pub reminders_per_user: Option<Count>,
+    /// The shortest time between two runs of a repeating reminder.
+    pub reminder_interval: Option<Span>,
 }
 
 #[derive(Default, Deserialize)]
@@ -453,4 +461,39 @@ pub struct AlertSource {
     pub events: Option<List>,
     /// What the agent is asked to do with each.
     pub prompt: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table under [[schedules]]")]
+pub struct Schedule {
+    /// Its name in `lanegate schedules` and `lanegate why`.
+    pub name: Text,
+    /// Five fields, as in "0 9 * * MON-FRI".
+    pub cron: Option<Text>,
+    /// An interval, instead of a cron line.
+    pub every: Option<Span>,
+    /// For the cron line. By default the top-level one.
+    pub timezone: Option<Text>,
+    /// With the next four, the chat that gets each run.
+    pub platform: Text,
+    pub account: Option<Text>,
+    pub guild_id: Option<Text>,
+    pub chat_id: Text,
+    pub thread_id: Option<Text>,
+    /// What the agent is asked to do.
+    pub prompt: Option<Text>,
+    /// What is sent as it is, instead of a prompt.
+    pub text: Option<Text>,
+    /// What becomes of the runs that a downtime has missed.
+    #[serde(default)]
+    pub missed: Choice<Missed>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Missed {
+    #[default]
+    Once,
+    Skip,
 }

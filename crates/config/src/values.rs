@@ -28,6 +28,7 @@ fn text<E: Error>(value: toml::Value) -> Result<String, E> {
         toml::Value::String(text) => Ok(text.trim().to_owned()),
         toml::Value::Integer(number) => Ok(number.to_string()),
         toml::Value::Boolean(flag) => Ok(flag.to_string()),
+        toml::Value::Datetime(time) if time.date.is_none() => Ok(time.to_string()),
         other => Err(E::custom(format!(
             "expected a string or a whole number, not this {}",
             other.type_str()

@@ -51,6 +51,8 @@ pub enum ContextError {
 pub struct Context {
     pub(crate) host: Option<Weak<dyn Host>>,
     pub(crate) caller: Caller,
+    /// If set, it can be upgraded for as long as the hook's call lasts.
+    call: Option<Weak<()>>,
 }
 
 impl Context {
@@ -59,6 +61,20 @@ impl Context {
             .as_ref()
             .and_then(Weak::upgrade)
             .ok_or(ContextError::Stopped)
+    }
+
+    /// The caller, without its call if that has ended. A context may be kept for longer, and what
+    /// it does then is not repeated when the hook runs again.
+    pub(crate) fn current_caller(&self) -> Caller {
+        let mut caller = self.caller.clone();
+        if self
+            .call
+            .as_ref()
+            .is_some_and(|call| call.strong_count() == 0)
+        {
+            caller.call.clear();
+        }
+        caller
     }
 
     /// The profile that the hook serves, or `default`.
@@ -201,7 +217,17 @@ impl fmt::Debug for Context {
 #[doc(hidden)]
 impl Context {
     pub fn new(host: Option<Weak<dyn Host>>, caller: Caller) -> Self {
-        Self { host, caller }
+        Self {
+            host,
+            caller,
+            call: None,
+        }
+    }
+
+    /// Says that the hook's call ends when `call` is dropped.
+    pub fn during(mut self, call: &Arc<()>) -> Self {
+        self.call = Some(Arc::downgrade(call));
+        self
     }
 
     pub fn caller(&self) -> &Caller {
@@ -209,9 +235,6 @@ impl Context {
     }
 
     pub fn with_caller(&self, caller: Caller) -> Self {
-        Self {
-            host: self.host.clone(),
-            caller,
-        }
+        Self::new(self.host.clone(), caller)
     }
 }

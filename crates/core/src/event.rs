@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use crate::{
     Addressee, Alert, Attachment, Inbound, InboxId, MessageChange, Outcome, Part, Quote, Reply,
-    Route, SendKind, SessionId, SessionKey, SessionSource, Usage,
+    Route, Run, RunKind, SendKind, SessionId, SessionKey, SessionSource, Usage,
 };
 
 /// A message that the gateway has accepted, as hooks see it. It is cheap to clone.
@@ -89,9 +89,14 @@ impl MessageEvent {
         self.inbound.is_forwarded()
     }
 
-    /// Whether a plugin injected it, or it stands for an alert.
+    /// Whether a plugin injected it, or it stands for an alert, a schedule or a reminder.
     pub fn is_internal(&self) -> bool {
         self.internal
+    }
+
+    /// Whether it is a reminder that its sender has set earlier, and that is now due.
+    pub fn is_reminder(&self) -> bool {
+        self.run().is_some_and(|run| run.kind == RunKind::Reminder)
     }
 }
 
@@ -301,6 +306,20 @@ impl MessageEvent {
 
     pub fn alert(&self) -> Option<&Alert> {
         self.inbound.alert.as_deref()
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        self.inbound.run.as_deref()
+    }
+
+    /// Whether it is a run of one of the config's schedules.
+    pub fn is_scheduled(&self) -> bool {
+        self.run().is_some() && !self.is_reminder()
+    }
+
+    /// Whether nobody may be watching its turn, because an alert or the clock has started it.
+    pub fn is_unattended(&self) -> bool {
+        self.alert().is_some() || self.run().is_some()
     }
 }
 

@@ -44,11 +44,13 @@ mod plugin;
 pub mod registered;
 mod reply;
 mod route;
+mod run;
 mod secret;
 mod session;
 mod source;
 mod state;
 mod step;
+mod timer;
 mod turn;
 mod verdict;
 pub mod webhook;
@@ -78,6 +80,7 @@ pub use secret::Secret;
 pub use session::{Entry, Role, Session};
 pub use source::{ChatType, SessionSource};
 pub use state::State;
+pub use timer::{Due, Timer};
 pub use turn::{
     AgentStep, ApiCall, ApiFailure, ApiReply, Compression, HumanInput, InputKind, LlmCall,
     Subagent, TerminalOutput, ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict,
@@ -96,6 +99,7 @@ pub use {
     media::FileContent,
     message::StoredInbound,
     message_context::{MessageContext, Place},
+    run::{Run, RunKind},
     session::SessionRecord,
     source::{DEFAULT_PROFILE, KeyRules, wire::StoredSource},
     step::Step,

@@ -12,7 +12,7 @@ use crate::{MessageEvent, Platform, Session, SessionId};
 pub enum FinalizeReason {
     /// `/new` or `/reset`.
     NewSession,
-    /// `sessions.idle_expiry` passed.
+    /// `sessions.idle_expiry` or the time of `sessions.daily_reset` has passed.
     SessionExpired,
     /// The gateway is stopping, or the console is being left.
     Shutdown,

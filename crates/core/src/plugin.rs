@@ -9,7 +9,7 @@ use crate::registered::{Callback, PluginCommand, Registered};
 use crate::{
     Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
-    SessionReset, Startup, TurnEnd, TurnStart,
+    SessionReset, Startup, Timer, TurnEnd, TurnStart,
 };
 
 /// What a hook returns. An error counts as a failure of the hook, as does a panic or a missed
@@ -324,6 +324,17 @@ impl Hooks {
         F: Future<Output = HookResult> + Send + 'static,
     {
         self.registered.on_startup.push(named("on_startup", hook));
+    }
+
+    /// Runs when one of this plugin's timers is due. [`Context::set_timer`] has an example.
+    ///
+    /// Timers fire one at a time, in the order of their times. If the hook fails, or the process
+    /// ends meanwhile, the timer fires again with the same [id](Timer::id).
+    pub fn on_timer<F>(&mut self, hook: impl Fn(Timer, Context) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered.on_timer.push(named("on_timer", hook));
     }
 
     /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters,

@@ -37,6 +37,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 pub mod text_file;
+mod timers;
 mod tools;
 mod trace;
 mod turn;
@@ -55,6 +56,7 @@ pub use registry::{LeftOut, Registry};
 pub use report::{HookState, Listed, PluginReport, Standing};
 pub use run::{CallError, HookFailed, Untrusted};
 pub use send::Filtered;
+pub use timers::PluginId;
 pub use trace::{OpenStep, Progress, Trace};
 pub use turn::Ruling;
 pub use webhook::WebhookSender;

@@ -10,6 +10,7 @@ pub const ON_SESSION_START: &str = "on_session_start";
 pub const ON_SESSION_END: &str = "on_session_end";
 pub const ON_SESSION_FINALIZE: &str = "on_session_finalize";
 pub const ON_SESSION_RESET: &str = "on_session_reset";
+pub const ON_TIMER: &str = "on_timer";
 
 /// Whether a hook of this name can deny anything by failing.
 pub fn is_guard(name: &str) -> bool {

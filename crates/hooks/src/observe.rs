@@ -68,7 +68,7 @@ impl Registry {
         }
     }
 
-    /// Fires `on_startup` for one plugin with a new process. Its timers ended with the old process,
+    /// Fires `on_startup` for one plugin with a new process. Its tasks ended with the old process,
     /// so it needs this chance to resume its stored work.
     pub(crate) fn restarted(self: &Arc<Self>, plugin: &Arc<LoadedPlugin>) {
         if let Some(startup) = self.persistent.startup.get() {

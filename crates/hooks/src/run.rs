@@ -1,7 +1,7 @@
 //! Running one hook: its slot, its deadline, and what happens when it fails. Every kind of hook
 //! runs through here.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lanegate_core::BoxError;
@@ -226,7 +226,9 @@ impl Registry {
         event: E,
         deadline: Duration,
     ) -> Option<Result<V, Fault>> {
+        let while_running = Arc::new(());
         let context = self.context(&hook.plugin, hook_context, &hook.identity);
+        let context = context.during(&while_running);
         let call = hook.call.clone();
         let running = async move { call(event, context).await };
         // A separate task contains a panic, and can time out even if the hook blocks its thread.

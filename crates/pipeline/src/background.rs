@@ -70,7 +70,7 @@ fn announced(announcement: &Announcement, timezone: &TimeZone) -> String {
     let time = Timestamp::try_from(SystemTime::from(announcement.at)).unwrap_or_default();
     let time = time.to_zoned_datetime(timezone.clone());
     format!(
-        "[A script or the operator sent this to the chat in your name, at {}:]\n{}",
+        "[A schedule, a script or the operator sent this to the chat in your name, at {}:]\n{}",
         time.strftime("%Y-%m-%d %H:%M"),
         quoted_within_limit(&announcement.text)
     )

@@ -131,6 +131,7 @@ pub(crate) fn may_stream(job: &Job) -> bool {
     services.settings.policy(source.account()).streaming
         && adapter.is_some_and(|adapter| adapter.edits().is_some())
         && !source.is_bot()
+        && !job.original.is_scheduled()
         && !hooks.has_turn_hook(profile, TurnHook::TransformLlmOutput)
         && !hooks.imports_decider(profile, Point::Stop)
         && !hooks.has_send_hooks(profile)

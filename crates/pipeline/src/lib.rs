@@ -22,6 +22,7 @@ mod progress;
 mod prompts;
 mod request;
 mod response;
+mod runs;
 mod services;
 mod silence;
 mod stack;
@@ -38,7 +39,7 @@ pub use lanegate_lanes::LaneView;
 pub use lanegate_outbox::{Outbox, Outgoing, Post};
 pub use lanegate_settings::{
     AccessRules, AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Moves, Notice, Notices,
-    Policy, Profile, RouteRule, Router, Settings, UnknownDm,
+    Policy, Profile, ReminderLimits, RouteRule, Router, Settings, UnknownDm,
 };
 pub use layers::slot::{Slot, SlotService};
 pub use layers::trace::OUTCOMES_LOG;
@@ -47,6 +48,7 @@ pub use lifecycle::{expiries, finalize_for_shutdown, session_for};
 pub use outside::{Posted, Recipient, post_from_outside};
 pub use request::{Admitted, Entering, Request};
 pub use response::{Fault, Response};
+pub use runs::arrival_of_run;
 pub use services::Services;
 pub use stack::{Slots, Stack, stack};
 pub use turn::{Fate, canary};

@@ -11,7 +11,8 @@ use lanegate_core::{
     SessionReset, SessionSource,
 };
 use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookContext, Moment, Point, names};
-use lanegate_store::{Chat, Commit, Ending, Scope, StoreError, new_session, persistently};
+use lanegate_schedules::latest_at;
+use lanegate_store::{Chat, Commit, Ending, Expiry, Scope, StoreError, new_session, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::{Instant, timeout};
 
@@ -69,14 +70,14 @@ pub(crate) async fn open_session(
     job: &Job,
     mut stored: Option<SessionRecord>,
 ) -> Result<SessionRecord, StoreError> {
+    if job.original.is_scheduled() {
+        return visit_session(services, job, stored).await;
+    }
     let now = Millis::now();
-    let idle_expiry = services
-        .settings
-        .profile(&job.hook_context.profile)
-        .idle_expiry;
+    let profile = services.settings.profile(&job.hook_context.profile);
     let has_expired = |session: &mut SessionRecord| {
-        session.started
-            && idle_expiry.is_some_and(|idle| job.accepted_at.since(session.last_active) >= idle)
+        let mut expiries = expiries_at(services, profile, job.accepted_at);
+        !job.is_resumed && expiries.any(|expiry| expiry.applies_to(session))
     };
     if !job.place.is_guest()
         && let Some(expired) = stored.take_if(has_expired)
@@ -89,7 +90,7 @@ pub(crate) async fn open_session(
         Some(session) if session.started => {
             // The commit touches it too. This covers a turn that never commits, without a write on
             // each one.
-            if idle_expiry.is_some()
+            if profile.idle_expiry.is_some()
                 || session.last_active < services.started_at.max(now - TOUCH_INTERVAL)
             {
                 services.store.touch_session(session.id.clone());
@@ -100,6 +101,42 @@ pub(crate) async fn open_session(
     };
     job.notes.lock().session_id = Some(session.id.clone());
     Ok(session)
+}
+
+/// The session that a schedule's run reads. The run neither starts it, nor keeps it alive, nor ends
+/// it, so no session hook fires.
+async fn visit_session(
+    services: &Services,
+    job: &Job,
+    stored: Option<SessionRecord>,
+) -> Result<SessionRecord, StoreError> {
+    let message = &job.original;
+    let session = match stored {
+        Some(session) => session,
+        None => {
+            let empty = new_session(message.session_key().clone(), message.source().clone());
+            persistently(|| services.store.session_or(empty.clone())).await?
+        }
+    };
+    job.notes.lock().session_id = Some(session.id.clone());
+    Ok(session)
+}
+
+/// The reasons for which a profile's sessions have expired by `now`.
+fn expiries_at(
+    services: &Services,
+    profile: &Profile,
+    now: Millis,
+) -> impl Iterator<Item = Expiry> + use<> {
+    let idle = profile
+        .idle_expiry
+        .map(|idle| Expiry::IdleSince(now - idle));
+    // A console's conversation ends when it is left, and an old one can be opened on purpose.
+    let reset_at = profile
+        .daily_reset
+        .filter(|_| services.scope == Scope::gateway())
+        .and_then(|time| latest_at(time, now, &services.settings.timezone));
+    idle.into_iter().chain(reset_at.map(Expiry::StartedBy))
 }
 
 async fn start_session(
@@ -273,12 +310,11 @@ async fn expire(
     services: &Services,
     hook_context: &HookContext,
     key: SessionKey,
-    idle_since: Millis,
+    expiry: Expiry,
 ) -> Result<(), StoreError> {
     // A turn may have come and gone since the session was seen idle.
     if let Some(session) = services.store.session(key).await?
-        && session.started
-        && session.last_active <= idle_since
+        && expiry.applies_to(&session)
     {
         let teardown = Teardown::on_expiry(&services.settings);
         tear_down(services, hook_context, session, teardown).await?;
@@ -286,48 +322,47 @@ async fn expire(
     Ok(())
 }
 
-/// For each idle session whose lane is free, a future that holds the lane and ends the session.
+/// For each expired session whose lane is free, a future that holds the lane and ends the session.
 pub async fn expiries(
     services: &Arc<Services>,
 ) -> Result<Vec<impl Future<Output = ()> + use<>>, StoreError> {
-    let mut expiries = Vec::new();
+    let mut endings = Vec::new();
     for profile in services.settings.all_profiles() {
-        let Some(idle_expiry) = profile.idle_expiry else {
-            continue;
-        };
-        let scope = services.scope.clone();
-        let before = Millis::now() - idle_expiry;
-        let idle = services
-            .store
-            .idle_sessions(
-                scope,
-                profile.name.to_string(),
-                before,
-                FINALIZE_BATCH as u32,
-            )
-            .await?;
-        let chat = |session: &SessionRecord| Chat::from(&session.source.route());
-        let chats = idle.iter().map(chat).collect();
-        let own_chats: HashSet<_> = services.store.own_chats(chats).await?.into_iter().collect();
-        for session in idle {
-            if !own_chats.contains(&chat(&session)) {
-                continue;
+        for expiry in expiries_at(services, profile, Millis::now()) {
+            for key in expired_here(services, profile, expiry).await? {
+                let Some(lane) = services.lanes.hold_if_idle(&key) else {
+                    continue;
+                };
+                let services = services.clone();
+                let hook_context = HookContext::without_message(&profile.name);
+                endings.push(async move {
+                    let _lane = lane;
+                    if let Err(error) = expire(&services, &hook_context, key, expiry).await {
+                        tracing::error!("a session could not expire: {error}");
+                    }
+                });
             }
-            let key = session.key;
-            let Some(lane) = services.lanes.hold_if_idle(&key) else {
-                continue;
-            };
-            let services = services.clone();
-            let hook_context = HookContext::without_message(&profile.name);
-            expiries.push(async move {
-                let _lane = lane;
-                if let Err(error) = expire(&services, &hook_context, key, before).await {
-                    tracing::error!("a session could not expire: {error}");
-                }
-            });
         }
     }
-    Ok(expiries)
+    Ok(endings)
+}
+
+/// The keys of a profile's expired sessions, without those of other nodes.
+async fn expired_here(
+    services: &Services,
+    profile: &Profile,
+    expiry: Expiry,
+) -> Result<Vec<SessionKey>, StoreError> {
+    let store = &services.store;
+    let name = profile.name.to_string();
+    let expired =
+        store.expired_sessions(services.scope.clone(), name, expiry, FINALIZE_BATCH as u32);
+    let mut expired = expired.await?;
+    let chat = |session: &SessionRecord| Chat::from(&session.source.route());
+    let chats = expired.iter().map(chat).collect();
+    let own_chats: HashSet<_> = store.own_chats(chats).await?.into_iter().collect();
+    expired.retain(|session| own_chats.contains(&chat(session)));
+    Ok(expired.into_iter().map(|session| session.key).collect())
 }
 
 /// Finalizes the sessions that were active both recently and since `served_since`. Their hooks must

@@ -60,7 +60,13 @@ pub(crate) fn read(message: &MessageEvent, profile: &Profile) -> Reading {
         };
         describe_attachment(attachment, remark)
     };
-    write(&message.parts(), speaker, &describe)
+    let mut reading = write(&message.parts(), speaker, &describe);
+    if let Some(run) = message.run() {
+        let owner = source.user_name().map(safe_name);
+        let heading = crate::runs::heading(message, run, owner.as_deref());
+        reading.text = format!("{heading}\n{}", reading.text);
+    }
+    reading
 }
 
 /// Whether a file has been fetched, and only its size keeps it from the agent.

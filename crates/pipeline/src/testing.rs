@@ -114,6 +114,7 @@ impl Fixture {
                 clarify_timeout: Duration::from_secs(60),
                 busy: Busy::Queue,
                 idle_expiry: None,
+                daily_reset: None,
                 key_rules: Default::default(),
                 see_unaddressed: false,
             },
@@ -130,6 +131,11 @@ impl Fixture {
             },
             secrets: Secrets::default(),
             timezone: jiff::tz::TimeZone::UTC,
+            schedules: Default::default(),
+            reminders: crate::ReminderLimits {
+                per_user: 1,
+                min_interval: Duration::ZERO,
+            },
         };
         configure(&mut settings);
         let plugin = Arc::new(plugin_fn("plugin", move |hooks| {

@@ -130,6 +130,9 @@ pub(crate) async fn watch_clock(shared: Arc<Shared>) {
             if let Err(error) = shared.patient_store.rewind_turns(back).await {
                 tracing::error!("parked turns will wake late: {error}");
             }
+            if let Err(error) = shared.patient_store.rewind_schedules().await {
+                tracing::error!("schedules and reminders may run late: {error}");
+            }
             if let Err(error) = shared.store.rewind_sends(shared.scope.clone(), back).await {
                 tracing::warn!("cannot adjust the times of waiting sends: {error}");
             }

@@ -20,6 +20,7 @@ mod runtime;
 mod scheduler;
 mod shared;
 mod shutdown;
+mod timers;
 mod vital;
 mod webhook;
 mod work;

@@ -19,7 +19,7 @@ use crate::accounts::Accounts;
 use crate::host::PluginHost;
 use crate::shared::Shared;
 use crate::work::Work;
-use crate::{Handle, cluster, housekeeping, shutdown};
+use crate::{Handle, cluster, housekeeping, shutdown, timers};
 
 /// How often tasks look at the store. Other processes write to it too, and send no wake-up.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
@@ -142,6 +142,8 @@ impl Runtime {
             tracing::warn!("the last run did not stop cleanly; its unfinished messages run again");
         }
         let shared = runtime.shared.clone();
+        // A command right after the start should find them. After an error, they are stored later.
+        let _ = timers::apply_config(&shared).await;
         let tasks = &mut runtime.tasks;
         adapters
             .retain(|adapter| (*adapter.account().platform() == Platform::CONSOLE) == is_console);

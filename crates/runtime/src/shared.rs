@@ -1,6 +1,7 @@
 //! What the runtime's tasks share.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
 use lanegate_core::{Account, Adapter, Health, InboxId};
@@ -27,6 +28,10 @@ pub(crate) struct Shared {
     pub(crate) receiving: watch::Sender<Vec<Arc<dyn Adapter>>>,
     /// Wakes the scheduler: a message was accepted, or there is room for another.
     pub(crate) schedule: Notify,
+    /// Wakes the task that fires timers, because one may be due before its next look.
+    pub(crate) timers: Notify,
+    /// Whether the config's schedules have yet to be stored.
+    pub(crate) has_new_schedules: AtomicBool,
     /// Notified when a message or a send has ended.
     pub(crate) progress: Notify,
     /// Like `progress`, but for single messages, so that each one does not wake every waiting
@@ -59,6 +64,8 @@ impl Shared {
             accounts,
             receiving: watch::Sender::default(),
             schedule: Notify::new(),
+            timers: Notify::new(),
+            has_new_schedules: AtomicBool::new(true),
             progress: Notify::new(),
             watched: DashMap::new(),
             relayed: Notify::new(),
@@ -80,6 +87,8 @@ impl Shared {
 
     pub(crate) fn replace_services(&self, services: Arc<Services>) {
         *self.services.write() = services;
+        self.has_new_schedules.store(true, Ordering::Relaxed);
+        self.timers.notify_one();
     }
 
     /// Records an account's health, and returns whether it has changed. Secrets are masked first,

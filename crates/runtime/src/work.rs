@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use crate::runtime::until;
 use crate::shared::Shared;
 use crate::vital::Workers;
-use crate::{delivery, housekeeping, problems, receivers, scheduler};
+use crate::{delivery, housekeeping, problems, receivers, scheduler, timers};
 
 /// What is needed to start those tasks, which a node does again for each new lease.
 pub(crate) struct Work {
@@ -49,6 +49,8 @@ impl Work {
         tasks.spawn(term.until_cancelled(panics.watch("the scheduler", schedule)));
         let expire = housekeeping::expire_sessions(shared.clone(), term.clone());
         tasks.spawn(term.until_cancelled(panics.watch("the expiry of sessions", expire)));
+        let fire = timers::run(shared.clone(), term.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("the timers", fire)));
         let release = delivery::release_held(shared.clone());
         tasks.spawn(term.until_cancelled(panics.watch("delivery", release)));
         let watch = problems::watch(shared.clone());

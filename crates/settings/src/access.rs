@@ -18,6 +18,8 @@ pub enum Grant {
     Pairing,
     /// The message is an alert, and the config names this chat for its source.
     Alerts,
+    /// The message is a run of one of the config's schedules.
+    Schedules,
 }
 
 /// Decides who may talk to the agent, from the allowlists and the stored pairings.
@@ -37,10 +39,11 @@ impl AccessRules<'_> {
         })
     }
 
-    /// Like [`grant`](Self::grant), but an alert is always let in.
+    /// Like [`grant`](Self::grant), but an alert and a schedule's run are always let in.
     pub async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
         match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
+            None if message.is_scheduled() => Ok(Some(Grant::Schedules)),
             None => self.grant(message.source()).await,
         }
     }
@@ -92,7 +95,7 @@ impl AccessRules<'_> {
                 .iter()
                 .any(|role| policy.allow_roles.names(role)),
             Some(Grant::Admins | Grant::Pairing) => true,
-            Some(Grant::AllowAll | Grant::Alerts) | None => false,
+            Some(Grant::AllowAll | Grant::Alerts | Grant::Schedules) | None => false,
         }
     }
 

@@ -13,6 +13,6 @@ pub use moves::Moves;
 pub use notice::{Notice, Notices};
 pub use routing::{Router, is_top_level};
 pub use settings::{
-    AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, RouteRule, Settings,
-    UnknownDm,
+    AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Policy, Profile, ReminderLimits,
+    RouteRule, Settings, UnknownDm,
 };

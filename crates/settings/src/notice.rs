@@ -120,6 +120,9 @@ pub enum Notice {
     HomeSendsFailing,
     HomeSendsBack,
     HomePluginBack,
+    HomeScheduleFailed,
+    HomeSchedulePaused,
+    ReminderDue,
     HelpApprove,
     HelpDeny,
     HelpUsage,
@@ -322,6 +325,14 @@ impl Notice {
                 "Sends to {account} arrive again. Those that failed stay in: lanegate outbox"
             }
             Self::HomePluginBack => "The hooks of {plugin} work again.",
+            Self::HomeScheduleFailed => {
+                "A run of the schedule {name} has failed. See: lanegate why {message}"
+            }
+            Self::HomeSchedulePaused => {
+                "I have paused {name}, because {count} of its runs in a row have failed. \
+                 See: lanegate why {message}. To go on: lanegate schedules resume {name}"
+            }
+            Self::ReminderDue => "This reminder is due: {text}",
             Self::HelpApprove => "Let a tool run: once, or add session or always",
             Self::HelpDeny => "Refuse a tool, with a reason if you like",
             Self::HelpUsage => "Show this conversation's tokens",
@@ -376,7 +387,11 @@ impl Notices {
         let reply = Reply::plain(self.fill(notice, values));
         let quotes_others = matches!(
             notice,
-            Notice::Alert | Notice::HomePairingRequest | Notice::PromptBlocked | Notice::TurnHalted
+            Notice::Alert
+                | Notice::HomePairingRequest
+                | Notice::PromptBlocked
+                | Notice::ReminderDue
+                | Notice::TurnHalted
         );
         if quotes_others {
             reply

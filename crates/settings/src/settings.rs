@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use lanegate_core::{
     Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource,
 };
 use lanegate_media::Transcriber;
+use lanegate_schedules::Schedule;
 use lanegate_util::Secrets;
 use strum::{EnumString, VariantNames};
 
@@ -28,6 +30,17 @@ pub struct Settings {
     pub media: MediaSettings,
     pub secrets: Secrets,
     pub timezone: TimeZone,
+    /// By name.
+    pub schedules: BTreeMap<String, Schedule>,
+    pub reminders: ReminderLimits,
+}
+
+/// What bounds people's reminders.
+#[derive(Clone, Copy)]
+pub struct ReminderLimits {
+    pub per_user: u32,
+    /// The shortest time between two runs of one reminder.
+    pub min_interval: Duration,
 }
 
 /// Where received files are kept, and how large a file may be.
@@ -98,6 +111,8 @@ pub struct Profile {
     pub clarify_timeout: Duration,
     pub busy: Busy,
     pub idle_expiry: Option<Duration>,
+    /// The time of day at which its sessions end.
+    pub daily_reset: Option<Time>,
     pub key_rules: KeyRules,
     pub see_unaddressed: bool,
 }
@@ -178,7 +193,7 @@ impl IdSet {
     }
 
     /// Whether `id` itself is listed, and not only matched by `*`.
-    pub(crate) fn names(&self, id: &str) -> bool {
+    pub fn names(&self, id: &str) -> bool {
         self.0.contains(id)
     }
 

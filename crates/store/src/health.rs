@@ -44,7 +44,7 @@ impl Store {
                         (SELECT count(*) FROM outbox WHERE state = 'pending')
                           + (SELECT count(*) FROM outbox WHERE state = 'held'),
                         (SELECT count(*) FROM outbox WHERE state = 'failed'),
-                        (SELECT count(*) FROM timers WHERE kind = 'turn')"
+                        (SELECT count(*) FROM timers WHERE owner = 'turns')"
             );
             db.first(&sql, (), |row| row.tuple())
         };

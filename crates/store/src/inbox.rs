@@ -205,7 +205,7 @@ impl Store {
 }
 
 /// Stores a batch. Gives the number of new messages, and the nodes that are to run them.
-fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
+pub(crate) fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i64>)> {
     let account = &intake.account;
     for moved in &intake.moves {
         move_chat(db, moved)?;

@@ -30,6 +30,7 @@ mod prompts;
 mod recovery;
 mod relay;
 mod retention;
+mod schedules;
 mod scope;
 mod send_order;
 mod sessions;
@@ -39,6 +40,7 @@ mod state;
 mod stopped_answers;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod transfer;
 mod turns;
 mod webhook_events;
@@ -68,10 +70,12 @@ pub use prompts::{Amendment, PromptDelivery};
 pub use recovery::{CrashRecord, Restored};
 pub use relay::{MAX_RELAYED, Relayed};
 pub use retention::RETENTION;
+pub use schedules::{DueRun, EndedRun, Firing, PausedBy, StoredSchedule, Verdict};
 pub use scope::Scope;
 pub use send_order::{DueChat, NextSend, Priority, Sweep, TryFirst};
-pub use sessions::{SessionListing, Standing, TurnView, new_session};
+pub use sessions::{Expiry, SessionListing, Standing, TurnView, new_session};
 pub use sqlite::{FORMAT_VERSION, ScopeLock};
+pub use timers::{Agenda, PluginTimers, TimerOwner};
 pub use transfer::Progress;
 pub use turns::{JournalWrite, StoredJournal};
 pub use webhook_events::DroppedEvents;
@@ -104,6 +108,17 @@ impl Store {
     /// blocks.
     pub fn verify(home: &Path) -> Result<()> {
         sqlite::verify(home)
+    }
+
+    /// Whether the database in `home` has a message of this chat. It changes nothing, and blocks.
+    pub fn knows_chat(home: &Path, chat: &Chat) -> Result<bool> {
+        let db: &db::Connection = &sqlite::read_only(home)?;
+        // A schedule's own run shows nothing, unless its answer has arrived.
+        let sql = "SELECT 1 FROM inbox
+                   WHERE chat_id = $1 AND platform = $2
+                     AND (NOT internal OR EXISTS (SELECT 1 FROM outbox
+                                                  WHERE inbox_id = inbox.id AND state = 'sent'))";
+        db.exists(sql, (&chat.id, chat.account.platform().as_str()))
     }
 
     /// Resolves if the database is found to be damaged while it is in use. From then on, nothing is

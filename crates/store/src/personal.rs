@@ -4,7 +4,7 @@ use lanegate_core::{ChatType, InboxId, Platform, SessionSource};
 use serde_json::{Map, Value};
 
 use crate::db::{self, Connection, Dialect, Json, Params, Row};
-use crate::{Result, Store, turns};
+use crate::{Result, Store, timers, turns};
 
 /// Where one person's rows are. Finding that reads whole tables, so it is done before the write
 /// that erases them.
@@ -91,9 +91,9 @@ fn tables(dialect: Dialect) -> Vec<Table> {
         ),
         table("journal", "inbox_id IN (SELECT * FROM messages)", "*"),
         table(
-            "timers",
-            "inbox_id IN (SELECT * FROM messages)",
-            "inbox_id, due_at",
+            "schedules",
+            OF_PERSON,
+            "id, account, created_at, runs, last_run_at, definition",
         ),
         table("announcements", OF_DM, "at, account, chat_id, text"),
         table("usage", OF_SESSION, "*"),
@@ -173,7 +173,7 @@ impl Store {
         self.db.write(move |db| erase(db, &of)).await
     }
 
-    /// The plugins and keys whose state contains `word`. Only a plugin knows what its state is
+    /// The plugins and keys whose state or timer contains `word`. Only a plugin knows what its state is
     /// about, so this is the most that the store can say.
     pub async fn state_mentioning(&self, word: String) -> Result<Vec<(String, String)>> {
         self.db
@@ -183,7 +183,9 @@ impl Store {
                     "SELECT plugin, key FROM plugin_state
                      WHERE {position}(key, $1) > 0 OR {position}(value, $1) > 0 LIMIT 1000"
                 );
-                db.all(&sql, [word], |row| row.tuple())
+                let mut found = db.all(&sql, [&word], |row| row.tuple())?;
+                found.extend(timers::mentioning(db, &word)?);
+                Ok(found)
             })
             .await
     }
@@ -234,6 +236,9 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
     })? {
         turns::delete(db, InboxId::new(id))?;
     }
+    run(&format!(
+        "DELETE FROM timers WHERE (owner, key) IN (SELECT owner, id FROM schedules WHERE {OF_PERSON})"
+    ))?;
     if db.is_shared() {
         run("DELETE FROM placements
              WHERE strpos(chat, $1) = 1

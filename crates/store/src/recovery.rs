@@ -3,7 +3,7 @@
 use lanegate_core::{Account, InboxId, Platform, WEBHOOK_PLATFORM};
 
 use crate::db::Connection;
-use crate::{Result, Scope, Store, turns};
+use crate::{Result, Scope, Store, schedules, turns};
 
 /// One crash is bad luck. A message that was pending through this many may be their cause.
 const CRASHES_TO_SUSPECT: u32 = 2;
@@ -53,6 +53,8 @@ pub struct Restored {
     pub unfinished: usize,
     /// How many webhook requests were waiting for their adapter.
     pub deleted_requests: usize,
+    /// How many timers, reminders and runs of schedules had fallen due.
+    pub past_timers: usize,
 }
 
 impl Store {
@@ -112,7 +114,8 @@ impl Store {
     ///
     /// The cursors of the platforms `with_history` are dropped, so that their history is read from
     /// now on. Stored webhook requests are deleted, because they would run as new messages.
-    /// Journals are deleted too, so that an old approval cannot be given again.
+    /// Journals are deleted too, so that an old approval cannot be given again, and so are the
+    /// timers that are due.
     pub async fn note_restore(&self, with_history: Vec<Platform>) -> Result<Restored> {
         self.db
             .write(move |db| {
@@ -127,6 +130,7 @@ impl Store {
                 Ok(Restored {
                     unfinished: db.change(mark, ())?,
                     deleted_requests: db.change("DELETE FROM relayed", ())?,
+                    past_timers: schedules::void_past_timers(db)?,
                 })
             })
             .await

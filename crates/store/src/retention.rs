@@ -30,8 +30,8 @@ const SWEEPS: &[(&str, Duration)] = &[
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_increments WHERE at < $1
-           AND inbox_id IN (SELECT inbox_id FROM plugin_increments ORDER BY inbox_id LIMIT 1000)",
+        "DELETE FROM plugin_increments WHERE (inbox_id, plugin, key) IN
+           (SELECT inbox_id, plugin, key FROM plugin_increments WHERE at < $1 LIMIT 1000)",
         RETENTION,
     ),
     (

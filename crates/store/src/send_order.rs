@@ -10,10 +10,12 @@ use crate::{Chat, OutboxRow, Result, Scope, Store};
 const PENDING_IN_CHAT: &str =
     "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
 
-/// A row's [`Priority`] as a number. A reply that answers no message was sent from outside.
+/// A row's [`Priority`] as a number. A reply that answers no message was sent from outside. Nobody
+/// is waiting for the answer to an internal message, so that ranks as a notice.
 const RANK: &str = "
     CASE WHEN prompt IS NOT NULL THEN 0
-         WHEN kind IN ('reply', 'error', 'pairing') AND inbox_id IS NOT NULL THEN 0
+         WHEN kind IN ('reply', 'error', 'pairing') AND inbox_id IS NOT NULL
+           THEN (SELECT count(*) FROM inbox WHERE inbox.id = inbox_id AND internal)
          WHEN kind IN ('notice', 'error', 'pairing') THEN 1
          ELSE 2 END";
 /// How many of a chat's pending rows decide its priority.

@@ -39,6 +39,23 @@ pub struct SessionListing {
     pub end_reason: Option<String>,
 }
 
+/// A reason for sessions to end by themselves.
+#[derive(Clone, Copy, Debug)]
+pub enum Expiry {
+    IdleSince(Millis),
+    StartedBy(Millis),
+}
+
+impl Expiry {
+    pub fn applies_to(self, session: &SessionRecord) -> bool {
+        session.started
+            && match self {
+                Self::IdleSince(time) => session.last_active <= time,
+                Self::StartedBy(time) => session.created_at <= time,
+            }
+    }
+}
+
 /// A session that is not stored yet, with an id in Hermes's form.
 pub fn new_session(key: SessionKey, source: SessionSource) -> SessionRecord {
     let stamp = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
@@ -149,24 +166,27 @@ impl Store {
             .await
     }
 
-    /// Started sessions that have been idle since `before` and have no message waiting, beginning
-    /// with the one that has been idle for longest.
-    pub async fn idle_sessions(
+    /// Started sessions that have expired and have no message waiting, oldest first.
+    pub async fn expired_sessions(
         &self,
         scope: Scope,
         profile: String,
-        before: Millis,
+        expiry: Expiry,
         limit: u32,
     ) -> Result<Vec<SessionRecord>> {
+        let (column, time) = match expiry {
+            Expiry::IdleSince(time) => ("last_active", time),
+            Expiry::StartedBy(time) => ("created_at", time),
+        };
         let sql = format!(
             "{SELECT}
              WHERE scope = $1 AND profile = $2 AND ended_at IS NULL AND started
-               AND NOT is_parked AND last_active <= $3
+               AND NOT is_parked AND {column} <= $3
                AND NOT EXISTS (SELECT 1 FROM inbox WHERE lane = sessions.key AND outcome IS NULL)
-             ORDER BY last_active LIMIT $4"
+             ORDER BY {column} LIMIT $4"
         );
         self.db
-            .read(move |db| db.all(&sql, (scope.as_str(), profile, before.0, limit), session))
+            .read(move |db| db.all(&sql, (scope.as_str(), profile, time.0, limit), session))
             .await
     }
 

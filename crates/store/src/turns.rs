@@ -57,8 +57,9 @@ impl Store {
                                                WHERE inbox_id = $1 AND request_id IS NOT NULL)
                        WHERE id = $1";
             db.run(sql, [id.get()])?;
-            let sql = "INSERT INTO timers (kind, key, due_at, inbox_id) VALUES ('turn', $1, $2, $3)
-                       ON CONFLICT (kind, key) DO UPDATE SET due_at = $2";
+            let sql =
+                "INSERT INTO timers (owner, key, due_at, inbox_id) VALUES ('turns', $1, $2, $3)
+                       ON CONFLICT (owner, key, firing) DO UPDATE SET due_at = $2";
             db.run(sql, (id.to_string(), due_at.0, id.get()))
         };
         self.db.write_unsynced(park).await
@@ -101,7 +102,7 @@ impl Store {
     /// their timers would be late, and every answer would seem to come before its prompt.
     pub async fn rewind_turns(&self, by: Duration) -> Result<()> {
         const REWINDS: [&str; 3] = [
-            "UPDATE timers SET due_at = due_at - $1 WHERE kind = 'turn' AND due_at > $2",
+            "UPDATE timers SET due_at = due_at - $1 WHERE owner = 'turns' AND due_at > $2",
             "UPDATE outbox SET settled_at = settled_at - $1
              WHERE inbox_id IN (SELECT inbox_id FROM turns) AND settled_at > $2",
             "UPDATE inbox SET accepted_at = accepted_at - $1
@@ -148,7 +149,7 @@ fn unpark(db: &Connection, id: InboxId) -> Result<()> {
     db.run(sql, [id.get()])?;
     let sql = "UPDATE inbox SET is_asking = FALSE WHERE id = $1 AND is_asking";
     db.run(sql, [id.get()])?;
-    let sql = "DELETE FROM timers WHERE kind = 'turn' AND key = $1";
+    let sql = "DELETE FROM timers WHERE owner = 'turns' AND key = $1";
     db.run(sql, [id.to_string()])
 }
 

@@ -1,7 +1,7 @@
 //! The built-in tools' names and arguments, which are Hermes's.
 
 use lanegate_core::ToolSpec;
-use lanegate_core::host::TurnHost;
+use lanegate_core::host::{ReminderAction, TurnHost};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::files::{self, ReadFile, WriteFile};
 use crate::patch::Patch;
 use crate::terminal::Terminal;
-use crate::{Delegate, Workspace};
+use crate::{Delegate, Workspace, cronjob};
 
 const MAX_CHOICES: usize = 10;
 const MAX_TASKS: usize = 5;
@@ -28,6 +28,7 @@ pub enum Builtin {
     Patch,
     Clarify,
     DelegateTask,
+    Cronjob,
 }
 
 /// A call whose arguments have been read.
@@ -38,6 +39,7 @@ pub(crate) enum Parsed {
     Patch(Patch),
     Clarify(Clarify),
     Delegate(Vec<Task>),
+    Cronjob(ReminderAction),
 }
 
 #[derive(Deserialize)]
@@ -55,7 +57,7 @@ pub struct Task {
 
 impl Builtin {
     pub fn needs_workspace(self) -> bool {
-        !matches!(self, Self::Clarify | Self::DelegateTask)
+        !matches!(self, Self::Clarify | Self::DelegateTask | Self::Cronjob)
     }
 
     /// Describes the tool to the model.
@@ -68,7 +70,7 @@ impl Builtin {
         let changes_things = matches!(self, Self::Terminal | Self::WriteFile | Self::Patch);
         ToolSpec {
             needs_approval: changes_things,
-            is_read_only: !changes_things,
+            is_read_only: !changes_things && self != Self::Cronjob,
             ..ToolSpec::new(&self.to_string(), self.description(), parameters)
         }
     }
@@ -90,6 +92,7 @@ impl Builtin {
                 "Hand one goal, or up to 5 tasks at once, to subagents. They have your tools, \
                  and see none of this chat."
             }
+            Self::Cronjob => cronjob::DESCRIPTION,
         }
     }
 
@@ -99,6 +102,7 @@ impl Builtin {
             Self::ReadFile => &["path"],
             Self::WriteFile => &["path", "content"],
             Self::Clarify => &["question"],
+            Self::Cronjob => &["action"],
             Self::Patch | Self::DelegateTask => &[],
         }
     }
@@ -151,6 +155,7 @@ impl Builtin {
                 });
                 json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks })
             }
+            Self::Cronjob => cronjob::properties(),
         }
     }
 
@@ -167,6 +172,7 @@ impl Builtin {
                 1..=MAX_TASKS => Parsed::Delegate(read(&args["tasks"])?),
                 _ => return Err(format!("Give at most {MAX_TASKS} tasks at once.")),
             },
+            Self::Cronjob => Parsed::Cronjob(cronjob::parse(args)?),
         })
     }
 }
@@ -215,6 +221,7 @@ impl Parsed {
                 }))
             }
             Self::Delegate(tasks) => Ok(json!({ "results": subagents.run(tasks).await })),
+            Self::Cronjob(action) => host.manage_reminders(action).await,
         }
     }
 }

@@ -5,6 +5,7 @@
 //! call goes through [`Offered::call`].
 
 mod builtin;
+mod cronjob;
 mod files;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -81,15 +82,15 @@ pub struct Offered<'a> {
 }
 
 impl Toolbox {
-    /// Lists the tools for a turn, starting MCP servers as needed. A subagent can neither ask
-    /// questions nor delegate.
+    /// Lists the tools for a turn, starting MCP servers as needed. A subagent cannot ask
+    /// questions, delegate or set reminders.
     pub async fn offer(&self, host: &dyn TurnHost, to_subagent: bool) -> Offered<'_> {
         let mut offered = self.without_servers(host.plugin_tools());
         if to_subagent {
             let is_for_parent = |runner: &Runner| {
                 matches!(
                     runner,
-                    Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask)
+                    Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask | Builtin::Cronjob)
                 )
             };
             offered.tools.retain(|(_, runner)| !is_for_parent(runner));
@@ -140,9 +141,11 @@ impl Toolbox {
     fn without_servers(&self, plugin_tools: Vec<ToolSpec>) -> Offered<'_> {
         let mut offered = self.nothing();
         for builtin in &self.builtins {
-            offered
-                .tools
-                .push((builtin.spec(), Runner::Builtin(*builtin)));
+            let spec = builtin.spec();
+            // A plugin may bring its own `cronjob`.
+            if plugin_tools.iter().all(|tool| tool.name != spec.name) {
+                offered.tools.push((spec, Runner::Builtin(*builtin)));
+            }
         }
         for spec in plugin_tools {
             offered.add(spec, Runner::Plugin);

@@ -18,8 +18,10 @@ mod profiles;
 mod programs;
 mod routes;
 mod sandbox;
+mod schedules;
 mod settings;
 mod shell;
+mod target;
 mod timezone;
 mod tools;
 mod transcription;
@@ -143,6 +145,8 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
     let (policies, adapters) = assembler.platforms(&connectors, adapters, streams)?;
     let routes = routes::routes(config, &policies)?;
     assembler.endpoints.alerts = assembler.alerts(connectors.platforms(), &policies)?;
+    let timezone = timezone::timezone(config)?;
+    let schedules = schedules::schedules(config, connectors.platforms(), &policies, &timezone)?;
 
     // Plugins and hooks.
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
@@ -186,7 +190,9 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
         notify_on_shutdown: flag(file.notices.on_shutdown, true),
         concurrent_turns: settings::concurrent_turns(config),
         media: settings::media(config)?,
-        timezone: timezone::timezone(config)?,
+        timezone,
+        schedules,
+        reminders: settings::reminders(config),
         secrets,
     };
     Ok(Assembly {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::civil::Time;
 use lanegate_config::{Config, ConfigError, schema};
 use lanegate_core::{Agent, DEFAULT_PROFILE, KeyRules};
 use lanegate_pipeline::Profile;
+use lanegate_schedules::time_of_day;
 
-use super::values::{check_name, flag};
+use super::values::{check_name, flag, non_empty};
 use super::{Assembler, tools};
 
 const TURN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -96,10 +98,23 @@ impl Assembler<'_> {
             clarify_timeout: table.clarify_timeout.map_or(CLARIFY_TIMEOUT, |span| span.0),
             busy: sessions.busy.0,
             idle_expiry: sessions.idle_expiry.0,
+            daily_reset: daily_reset(self.config, sections)?,
             key_rules: KeyRules::default()
                 .group_sessions_per_user(flag(sessions.group_sessions_per_user, true))
                 .thread_sessions_per_user(flag(sessions.thread_sessions_per_user, false)),
             see_unaddressed: flag(sections.plugins.see_unaddressed, false),
         })
     }
+}
+
+fn daily_reset(config: &Config, sections: &Sections) -> Result<Option<Time>, ConfigError> {
+    let Some(text) = non_empty(&sections.sessions.daily_reset) else {
+        return Ok(None);
+    };
+    if matches!(text.to_lowercase().as_str(), "off" | "false" | "never") {
+        return Ok(None);
+    }
+    let message = r#"expected a time of day on the 24-hour clock, such as "04:00", or "off""#;
+    let fault = || config.fault(&sections.key("sessions.daily_reset"), message);
+    time_of_day(&text).map(Some).ok_or_else(fault)
 }

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use lanegate_config::values::{Choice, Text};
 use lanegate_config::{Config, ConfigError};
-use lanegate_pipeline::{MediaSettings, Notice, Notices};
+use lanegate_pipeline::{MediaSettings, Notice, Notices, ReminderLimits};
 
 const CONCURRENT_TURNS: u32 = 256;
+const REMINDERS_PER_USER: u32 = 50;
+const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
 const MEDIA_MIB: u32 = 20;
 /// There is a limit because a file is held in memory while it is passed on.
 const MAX_MEDIA_MIB: u32 = 500;
@@ -16,6 +18,18 @@ const KEEP_MEDIA: Duration = Duration::from_secs(24 * 3600);
 pub(super) fn concurrent_turns(config: &Config) -> usize {
     let written = config.file.limits.concurrent_turns;
     written.map_or(CONCURRENT_TURNS, |count| count.0) as usize
+}
+
+pub(super) fn reminders(config: &Config) -> ReminderLimits {
+    let limits = &config.file.limits;
+    ReminderLimits {
+        per_user: limits
+            .reminders_per_user
+            .map_or(REMINDERS_PER_USER, |count| count.0),
+        min_interval: limits
+            .reminder_interval
+            .map_or(REMINDER_INTERVAL, |span| span.0),
+    }
 }
 
 pub(super) fn media(config: &Config) -> Result<MediaSettings, ConfigError> {

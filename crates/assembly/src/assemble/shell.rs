@@ -54,6 +54,9 @@ impl Assembler<'_> {
         let key = format!("{key}.event");
         // `command:/new` means the same as `command:new`.
         let event = entry.event.0.to_lowercase().replace(":/", ":");
+        if event == lanegate_hooks::names::ON_TIMER {
+            return Err(self.config.fault(&key, "only a plugin can set timers"));
+        }
         match hermes::state_of(&event) {
             HookState::Active => {}
             HookState::Inactive(reason) | HookState::Untrusted(reason) => self.warn(&key, reason),

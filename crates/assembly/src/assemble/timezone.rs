@@ -1,4 +1,4 @@
-//! The top-level `timezone`.
+//! Time zones.
 
 use jiff::tz::{self, TimeZone};
 use lanegate_config::{Config, ConfigError, did_you_mean};
@@ -10,13 +10,18 @@ pub(super) fn timezone(config: &Config) -> Result<TimeZone, ConfigError> {
         // A container often has no time zone of its own.
         return Ok(TimeZone::try_system().unwrap_or(TimeZone::UTC));
     };
+    named(config, "timezone", &name)
+}
+
+/// The zone that the config names at `key`.
+pub(super) fn named(config: &Config, key: &str, name: &str) -> Result<TimeZone, ConfigError> {
     let name = name.replace(' ', "_");
     TimeZone::get(&name).map_err(|_| {
         let hint = suggestion(&name);
         let message = format!(
             r#"`{name}` is not a time zone's name, such as "Europe/Lisbon" or "UTC"{hint}"#
         );
-        config.fault("timezone", message)
+        config.fault(key, message)
     })
 }
 

@@ -54,6 +54,10 @@ pub(super) fn check_name(config: &Config, key: &str, name: &str) -> Result<(), C
             "`default` stands for the keys above; choose another name",
         ));
     }
+    check_plain_name(config, key, name)
+}
+
+pub(super) fn check_plain_name(config: &Config, key: &str, name: &str) -> Result<(), ConfigError> {
     let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
     if name.is_empty() || !name.chars().all(is_allowed) {
         return Err(config.fault(key, "a name may hold only letters, digits, _ and -"));

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
+use lanegate_util::Millis;
 
-pub use self::turn::{EndStep, Meter, TurnHost};
+pub use self::turn::{EndStep, Meter, ReminderAction, TurnHost};
 use crate::{
     Access, Account, AdapterData, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound,
-    InboxError, InboxId, Reply, Route, Session, SessionId, SessionKey, SessionSource,
+    InboxError, InboxId, Reply, Route, Session, SessionId, SessionKey, SessionSource, Timer,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -69,6 +70,16 @@ pub trait Host: Send + Sync + 'static {
         by: i64,
         ttl: Option<Duration>,
     ) -> Result<i64>;
+
+    async fn set_timer(
+        &self,
+        caller: &Caller,
+        key: &str,
+        due_at: Millis,
+        json: String,
+    ) -> Result<()>;
+    async fn cancel_timer(&self, caller: &Caller, key: &str) -> Result<bool>;
+    async fn timers(&self, caller: &Caller, prefix: &str) -> Result<Vec<Timer>>;
 
     async fn access(&self, source: &SessionSource) -> Result<Access>;
     async fn may_use_command(&self, source: &SessionSource, name: &str) -> Result<bool>;

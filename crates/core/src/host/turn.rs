@@ -22,6 +22,20 @@ pub trait Meter: Send + Sync {
 /// Ends a line of `why` with a verdict and a detail. Dropping it marks the line as cut.
 pub type EndStep = Box<dyn FnOnce(&str, &str) + Send + Sync>;
 
+/// What the model asks of the `cronjob` tool.
+#[derive(Debug)]
+pub enum ReminderAction {
+    Create {
+        schedule: String,
+        prompt: String,
+        timezone: Option<String>,
+    },
+    List,
+    Remove {
+        id: String,
+    },
+}
+
 /// The gateway's side of a turn. Where an error is a `String`, it is meant for the model.
 #[async_trait]
 pub trait TurnHost: Meter + 'static {
@@ -60,6 +74,9 @@ pub trait TurnHost: Meter + 'static {
     /// Reports the end of a tool call that an external agent ran. Hooks can only observe it.
     fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
+    async fn manage_reminders(&self, _action: ReminderAction) -> Result<Value, String> {
+        Err("There are no reminders here.".to_owned())
+    }
 
     /// Takes the text that the agent wrote before a tool call. It begins the answer, or goes before
     /// a question if that is sent first.

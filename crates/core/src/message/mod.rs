@@ -8,7 +8,8 @@ use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alert, Attachment, Change, PRESS_COMMAND, Part, PartKind, Quote, SessionSource, StoredSource,
+    Alert, Attachment, Change, PRESS_COMMAND, Part, PartKind, Quote, Run, SessionSource,
+    StoredSource,
 };
 
 /// Whom a message outside a DM speaks to.
@@ -48,6 +49,7 @@ pub struct Inbound {
     change: Option<Change>,
     pub(crate) author_id: Option<String>,
     pub(crate) alert: Option<Box<Alert>>,
+    pub(crate) run: Option<Box<Run>>,
     is_forwarded: bool,
     is_edited: bool,
     dedupe_key: Option<String>,
@@ -78,6 +80,8 @@ struct Fields {
     author_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     alert: Option<Box<Alert>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    run: Option<Box<Run>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_forwarded: bool,
     #[serde(skip)]
@@ -107,6 +111,7 @@ impl Inbound {
             change: None,
             author_id: None,
             alert: None,
+            run: None,
             is_forwarded: false,
             is_edited: false,
             dedupe_key: None,
@@ -408,6 +413,11 @@ impl Inbound {
 
     pub fn with_alert(mut self, alert: Alert) -> Self {
         self.alert = Some(Box::new(alert));
+        self
+    }
+
+    pub fn with_run(mut self, run: Run) -> Self {
+        self.run = Some(Box::new(run));
         self
     }
 

@@ -108,8 +108,11 @@ fn carry_sessions(source: &mut Source) {
     if matches!(reset.as_deref(), Some("idle" | "both")) {
         source.set("sessions", "idle_expiry", Some(format!("{minutes}m")));
     }
+    let hour = scalar(&source.take_gateway("session_reset.at_hour"));
+    let hour = hour.and_then(|hour| hour.parse::<u8>().ok());
+    let hour = hour.filter(|hour| *hour < 24).unwrap_or(4);
     if matches!(reset.as_deref(), Some("daily" | "both")) {
-        source.leave("session_reset: there is no daily reset here");
+        source.set("sessions", "daily_reset", Some(format!("{hour:02}:00")));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs `post_gateway_admission`, which may handle a message in the agent's place.
 
-use lanegate_core::{Entry, Role, SendKind};
+use lanegate_core::{Entry, MessageEvent, Role, SendKind};
 use lanegate_hooks::{AdmissionVerdict, GatewayEvent};
 
 use crate::journal::Begun;
@@ -17,7 +17,7 @@ impl Admission {
         let has_hooks = hooks.any(&job.hook_context.profile, |hooks| {
             !hooks.post_gateway_admission.is_empty()
         });
-        if message.is_internal() || !has_hooks {
+        if !is_judged(message) || !has_hooks {
             return AdmissionVerdict::ToAgent;
         }
         if let Some(stored) = job.verdicts().admission {
@@ -56,7 +56,7 @@ impl Stage for Admission {
         reading.explain(&request.job);
         let prompt = reading.text;
         let mut step = request.job.step("admission");
-        if !request.message.is_internal() {
+        if is_judged(&request.message) {
             let event = GatewayEvent::Admission(&request.message);
             services
                 .webhooks()
@@ -90,4 +90,9 @@ impl Stage for Admission {
             }
         }
     }
+}
+
+/// A reminder is a person's request like any other, so quotas and filters must see it.
+fn is_judged(message: &MessageEvent) -> bool {
+    !message.is_internal() || message.is_reminder()
 }

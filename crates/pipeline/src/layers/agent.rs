@@ -22,6 +22,8 @@ use crate::{Fault, Response, Settings, progress};
 pub(crate) struct Agent {
     /// Taken last, inside the lane, so that a waiting message holds none.
     permits: Arc<Semaphore>,
+    /// Injected messages and runs need one of these first, so that people always find room.
+    background_permits: Arc<Semaphore>,
 }
 
 impl Service<Prompted> for Agent {
@@ -40,8 +42,10 @@ impl Service<Prompted> for Agent {
 
 impl Agent {
     pub(crate) fn new(settings: &Settings) -> Self {
+        let all = settings.concurrent_turns;
         Self {
-            permits: Arc::new(Semaphore::new(settings.concurrent_turns)),
+            permits: Arc::new(Semaphore::new(all)),
+            background_permits: Arc::new(Semaphore::new(all - all / 4)),
         }
     }
 
@@ -50,8 +54,8 @@ impl Agent {
         // A later message must not replace an injected one whose turn has not begun.
         let is_owed_a_turn =
             job.original.is_internal() && !job.is_resumed && job.place.is_interrupted();
-        // Only an admin's /stop ends an alert's turn.
-        let may_be_interrupted = !is_owed_a_turn && job.original.alert().is_none();
+        // Only a stop ends the turn of an alert, a schedule or a reminder.
+        let may_be_interrupted = !is_owed_a_turn && !job.original.is_unattended();
         loop {
             let is_waiting = job.journal.lock().is_waiting();
             if is_waiting
@@ -105,6 +109,10 @@ impl Agent {
     ) -> Result<Option<Response>, Fault> {
         let job = &prompted.admitted.request.job;
         let services = &job.services;
+        let mut _background_permit = None;
+        if job.original.is_internal() && job.original.alert().is_none() {
+            _background_permit = self.background_permits.acquire().await.ok();
+        }
         let permit = self.permits.acquire().await;
         if services.lanes.is_draining() {
             return Ok(Some(Response::deferred()));

@@ -10,7 +10,7 @@ use lanegate_util::{excerpt, panic_text};
 
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
-use crate::{Fault, Notice, Request, Response, turn};
+use crate::{Fault, Notice, Request, Response, runs, turn};
 
 const EXCERPT_CHARS: usize = 120;
 
@@ -86,6 +86,9 @@ impl Finish {
                 SendKind::Notice,
                 job.services.settings.notices.say(Notice::Interrupted, &[]),
             );
+        }
+        if job.original.run().is_some() {
+            response = runs::finish(job, response);
         }
         let mut outgoing = std::mem::take(&mut response.sends);
         if outgoing.iter().any(|send| is_status(send.kind)) && !self.may_receive_status(job).await {
@@ -249,6 +252,9 @@ fn activity(
     entries: Vec<Entry>,
     turn: Option<Usage>,
 ) -> Option<Activity> {
+    if job.original.is_scheduled() {
+        return None;
+    }
     let user_id = job.original.source().user_id().unwrap_or_default();
     Some(Activity {
         session_id: notes.session_id.clone()?,

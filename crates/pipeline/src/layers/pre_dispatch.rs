@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use crate::invocation::builtin;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Notice, Request, Response};
+use crate::{Notice, Request, Response, runs};
 
 const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
@@ -70,6 +70,9 @@ impl Stage for PreDispatch {
         if let Some(begun) = job.resumed() {
             request.message = begun.message;
             return next.run(request).await;
+        }
+        if let Some(response) = message.run().and_then(|run| runs::begin(&job, run)) {
+            return Ok(response);
         }
         if message.is_internal() {
             return next.run(request).await;

@@ -105,10 +105,10 @@ async fn get_approval(
     let profile = host.profile();
     let rule = subject.rule.clone();
     let mut step = host.job.step("approval");
-    // Outsiders write an alert's text, so its turn may use neither standing approvals nor a model's
-    // approval.
-    let is_for_alert = host.job.original.alert().is_some();
-    if !is_for_alert && has_standing_approval(host, &rule).await.unwrap_or(false) {
+    // Outsiders write an alert's text, and nobody may be watching a run. So such a turn uses neither
+    // standing approvals nor a model's approval.
+    let is_unattended = host.job.original.is_unattended();
+    if !is_unattended && has_standing_approval(host, &rule).await.unwrap_or(false) {
         step.end("approved earlier");
         return Ok(());
     }
@@ -128,7 +128,7 @@ async fn get_approval(
     input.rule_key = redact(&rule);
     input.description = redact(by_hook.as_deref().unwrap_or(&call.name));
     if by_hook.is_none()
-        && !is_for_alert
+        && !is_unattended
         && profile.approvals == ApprovalMode::Smart
         && let Some(is_safe) = screen(host, call, &input).await
     {
@@ -152,7 +152,7 @@ async fn act_on(host: &Host, resolution: Resolution, rule: &str) -> Result<(), S
     let Resolution::Approved(scope, granted_by) = resolution else {
         return Err(refusal(&resolution));
     };
-    if scope != ApprovalScope::Once && host.job.original.alert().is_none() {
+    if scope != ApprovalScope::Once && !host.job.original.is_unattended() {
         store_approval(host, rule, scope, granted_by).await;
     }
     Ok(())

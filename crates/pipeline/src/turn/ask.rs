@@ -38,7 +38,7 @@ pub(super) async fn ask_approval(
         Notice::ApprovalRequest,
         &[("tool", &tool), ("action", &action), ("reason", &reason)],
     );
-    let may_last = host.job.original.alert().is_none();
+    let may_last = !host.job.original.is_unattended();
     let has_admins = !settings
         .policy(host.job.original.source().account())
         .admins

@@ -139,7 +139,10 @@ pub async fn canary(
         hook_context,
         conversation,
     };
-    let needs_approval = !matches!(&*call.name, "read_file" | "clarify" | "delegate_task");
+    let needs_approval = !matches!(
+        &*call.name,
+        "read_file" | "clarify" | "delegate_task" | "cronjob"
+    );
 
     let mut fate = judge(
         services,

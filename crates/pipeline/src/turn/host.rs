@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use lanegate_core::host::{EndStep, Meter, TurnHost};
+use lanegate_core::host::{EndStep, Meter, ReminderAction, TurnHost};
 use lanegate_core::{
     AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Reply, Role,
     Scene, SendKind, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
@@ -414,6 +414,10 @@ impl TurnHost for Host {
         Ok(answer)
     }
 
+    async fn manage_reminders(&self, action: ReminderAction) -> Result<Value, String> {
+        super::reminders::manage(self, action).await
+    }
+
     fn lead_in(&self, words: &str) {
         self.add_lead_in(words);
     }
@@ -437,6 +441,10 @@ impl TurnHost for Host {
     }
 
     fn take_steered(&self) -> Vec<String> {
+        // A schedule's turn leaves no transcript, so a person's message must have its own.
+        if self.job.original.is_scheduled() {
+            return Vec::new();
+        }
         let (ids, texts): (Vec<_>, Vec<_>) = self.job.place.take_steered().into_iter().unzip();
         if !ids.is_empty() {
             self.job

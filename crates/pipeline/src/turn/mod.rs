@@ -11,6 +11,7 @@ mod lead_in;
 mod memory;
 mod outage;
 mod prepare;
+mod reminders;
 mod settled;
 mod stored_prompt;
 
@@ -195,7 +196,7 @@ async fn run_rounds(
 impl Host {
     /// Passes on a note that the store has kept for this turn, and deletes it there.
     fn take_note(&self, note: Option<String>) -> Option<String> {
-        if note.is_some() {
+        if note.is_some() && !self.job.original.is_scheduled() {
             self.services.store.clear_note(self.session_id.clone());
         }
         note

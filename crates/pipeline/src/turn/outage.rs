@@ -48,7 +48,7 @@ pub(super) async fn park(host: &Host, error: &AgentError) -> Result<Option<Durat
 
     host.send_lead_in().await?;
     let mut notices = Vec::new();
-    if attempts == 0 && !job.original.source().is_bot() {
+    if attempts == 0 && !job.original.source().is_bot() && job.original.run().is_none() {
         let notice = host.services.settings.notices.say(Notice::ModelAway, &[]);
         notices.push(Outgoing {
             once: Some((

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from .channel import Channel, Json
@@ -27,6 +27,8 @@ class Call:
 CALL: ContextVar[Call | None] = ContextVar("lanegate_call", default=None)
 
 REQUEST_TIMEOUT_S = 900
+# If a hook runs again after a crash, the gateway knows these requests as repeats.
+ONCE_FOR_EACH_CALL = ("state_increment", "set_timer")
 
 
 class Remote:
@@ -47,8 +49,8 @@ class Remote:
             if method == "ask_model" and not self._channel.is_loading:
                 raise RuntimeError("this would block every async callback; use `await ctx.aio.ask_model(...)`")
         call = CALL.get() or Call()
-        # A worker that a hook has started can outlive the call. Its later increments do not belong to that message.
-        token = None if call.is_over and method == "state_increment" else call.token
+        # A worker that a hook has started can outlive the call. What it does later does not belong to that message.
+        token = None if call.is_over and method in ONCE_FOR_EACH_CALL else call.token
         future = self._channel.request(method, {**params, "context": token})
         return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
 
@@ -105,11 +107,22 @@ class Remote:
         return self.request("ask_model", prompt=prompt)
 
     def pause(self, session_key: str, until: datetime | float | None = None) -> Any:
-        seconds = until.timestamp() if isinstance(until, datetime) else until
-        return self.request("pause", session_key=session_key, until=seconds)
+        return self.request("pause", session_key=session_key, until=_unix_time(until))
 
     def resume(self, session_key: str) -> Any:
         return self.request("resume", session_key=session_key)
+
+    def set_timer(
+        self, key: str, after: timedelta | float | None = None, value: object = None, *, at: datetime | float | None = None
+    ) -> Any:
+        seconds = after.total_seconds() if isinstance(after, timedelta) else after
+        return self.request("set_timer", key=key, after=seconds, at=_unix_time(at), value=value)
+
+    def cancel_timer(self, key: str) -> Any:
+        return self.request("cancel_timer", key=key)
+
+    def timers(self, prefix: str = "") -> Any:
+        return self.request("timers", prefix=prefix)
 
 
 class State:
@@ -132,6 +145,10 @@ class State:
 
     def increment(self, key: str, by: int = 1, expires_in: float | None = None) -> Any:
         return self._request("state_increment", key=key, by=by, expires_in=expires_in)
+
+
+def _unix_time(time: datetime | float | None) -> float | None:
+    return time.timestamp() if isinstance(time, datetime) else time
 
 
 def _source_dict(source: Any) -> Any:

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use lanegate_core::host::Caller;
-use lanegate_core::{Access, Context, Entry, HookResult, InboxId, Reply, Route, SessionSource};
+use lanegate_core::{
+    Access, Context, Due, Entry, HookResult, InboxId, Reply, Route, SessionSource,
+};
 use lanegate_util::excerpt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -65,6 +67,14 @@ impl Params {
     fn seconds(&self, name: &str) -> HookResult<Option<Duration>> {
         let seconds = self.optional::<f64>(name)?;
         Ok(seconds.map(|seconds| Duration::from_secs_f64(seconds.clamp(0.0, MAX_SECONDS))))
+    }
+
+    fn due(&self) -> HookResult<Due> {
+        match (self.seconds("after")?, self.seconds("at")?) {
+            (Some(delay), None) => Ok(delay.into()),
+            (None, Some(since)) => Ok((UNIX_EPOCH + since).into()),
+            _ => Err("a timer needs either `after` or `at`".into()),
+        }
     }
 
     /// Reads a route or a source. Plugins also write ids as numbers, and a missing one as "".
@@ -150,6 +160,22 @@ impl Methods {
                 json!(ctx.pause(&session_key, until).await?)
             }
             "resume" => json!(ctx.resume(&params.get("session_key")?).await?),
+            "set_timer" => {
+                let key = params.text("key")?;
+                json!(
+                    ctx.set_timer(&key, params.due()?, &params.0["value"])
+                        .await?
+                )
+            }
+            "cancel_timer" => json!(ctx.cancel_timer(&params.text("key")?).await?),
+            "timers" => {
+                let prefix = params.optional::<String>("prefix")?.unwrap_or_default();
+                ctx.timers(&prefix)
+                    .await?
+                    .iter()
+                    .map(payload::timer)
+                    .collect()
+            }
             "print" | "read_line" if !self.has_terminal.load(Ordering::Relaxed) => {
                 return Err("only a subcommand has a terminal".into());
             }
@@ -233,6 +259,7 @@ mod tests {
             r#"{"method": "inject_message", "params": {
                 "source": {"platform": "slack", "chat_id": "C", "chat_type": "dm"},
                 "text": "t"}}"#,
+            r#"{"method": "set_timer", "params": {"key": "k", "after": 1.5, "value": [1]}}"#,
             r#"{"method": "pause", "params": {"session_key": "k", "until": 1e9}}"#,
             r#"{"method": "state_increment", "params": {"key": "k", "by": 2, "expires_in": 0.5}}"#,
             r#"{"method": "append_transcript",

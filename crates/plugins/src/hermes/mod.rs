@@ -47,6 +47,8 @@ pub enum Event {
     PlatformEvent,
     #[strum(serialize = "on_startup")]
     Startup,
+    #[strum(serialize = "on_timer")]
+    Timer,
     #[strum(serialize = "gateway:startup")]
     GatewayStartup,
     #[strum(serialize = "session:start")]

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use lanegate_core::{
     Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange,
     MessageEvent, Outcome, Part, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
-    SessionReset, SessionSource, Startup, TurnEnd, TurnStart,
+    SessionReset, SessionSource, Startup, Timer, TurnEnd, TurnStart,
 };
 use lanegate_hooks::json::with;
 use serde_json::{Value, json};
@@ -79,6 +79,7 @@ pub(crate) fn admission(message: &MessageEvent) -> Value {
     let more = json!({
         "message_id": message.message_id(),
         "text": message.text(),
+        "is_reminder": message.is_reminder(),
         "attachments": attachments(message.all_attachments()),
         "parts": parts(message),
     });
@@ -278,6 +279,16 @@ pub(crate) fn startup(startup: &Startup) -> Value {
         "is_console": startup.is_console(),
         "after_crash": startup.after_crash(),
         "is_plugin_restart": startup.is_plugin_restart(),
+    })
+}
+
+pub(crate) fn timer(timer: &Timer) -> Value {
+    json!({
+        "key": timer.key(),
+        "value": timer.value::<Value>().unwrap_or_default(),
+        "timer_id": timer.id(),
+        "due_at": seconds(timer.due_at()),
+        "attempt": timer.attempt(),
     })
 }
 

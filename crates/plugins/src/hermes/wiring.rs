@@ -121,6 +121,10 @@ impl Wiring {
                 let callback = self.observer(event, payload::startup);
                 hooks.on_startup.push(callback);
             }
+            Event::Timer => {
+                let callback = self.observer(event, payload::timer);
+                hooks.on_timer.push(callback);
+            }
             Event::GatewaySessionStart => {
                 let callback = self.observer(event, payload::gateway_session);
                 hooks.on_session_start.push(callback);

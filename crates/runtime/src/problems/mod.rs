@@ -15,7 +15,7 @@ use lanegate_store::{LastSend, Problem, ProblemId, Scope, StoreError, persistent
 use lanegate_util::Millis;
 use tokio::time::{Instant, sleep};
 
-use self::notices::Notices;
+pub(crate) use self::notices::{Notices, wake_homes};
 use crate::Handle;
 use crate::runtime::POLL;
 use crate::shared::Shared;

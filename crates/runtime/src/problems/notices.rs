@@ -7,7 +7,7 @@ use lanegate_pipeline::{Notice, Outgoing, Services};
 use lanegate_store::{ProblemId, Send};
 
 /// Turns a notice into outbox rows.
-pub(super) struct Notices<'a> {
+pub(crate) struct Notices<'a> {
     pub(super) services: &'a Services,
     pub(super) hook_context: HookContext,
 }
@@ -15,7 +15,7 @@ pub(super) struct Notices<'a> {
 impl<'a> Notices<'a> {
     /// For notices that belong to no message. The store knows them by that, and never takes their
     /// own failure for a problem.
-    pub(super) fn from_gateway(services: &'a Services) -> Self {
+    pub(crate) fn from_gateway(services: &'a Services) -> Self {
         Self {
             services,
             hook_context: HookContext::without_message(&services.settings.default_profile.name),
@@ -23,7 +23,7 @@ impl<'a> Notices<'a> {
     }
 
     /// Runs the send hooks, and returns a send for each home chat.
-    pub(super) async fn prepare(&self, words: Reply) -> Vec<Send> {
+    pub(crate) async fn prepare(&self, words: Reply) -> Vec<Send> {
         let outbox = self.services.outbox();
         let mut sends = Vec::new();
         for home in self.services.settings.homes() {
@@ -38,7 +38,7 @@ impl<'a> Notices<'a> {
     }
 }
 
-pub(super) fn wake_homes(services: &Services) {
+pub(crate) fn wake_homes(services: &Services) {
     for home in services.settings.homes() {
         services.post.wake(home);
     }

@@ -67,6 +67,8 @@ ALTER TABLE sessions ADD COLUMN is_parked BOOLEAN NOT NULL DEFAULT FALSE;
 DROP INDEX sessions_idle;
 CREATE INDEX sessions_idle ON sessions (scope, profile, last_active)
     WHERE ended_at IS NULL AND started AND NOT is_parked;
+CREATE INDEX sessions_by_start ON sessions (scope, profile, created_at)
+    WHERE ended_at IS NULL AND started AND NOT is_parked;
 
 CREATE TABLE journal (
     inbox_id BIGINT NOT NULL,
@@ -76,13 +78,38 @@ CREATE TABLE journal (
 );
 
 CREATE TABLE timers (
-    kind     TEXT NOT NULL,
-    key      TEXT NOT NULL,
+    owner    TEXT COLLATE "C" NOT NULL,
+    key      TEXT COLLATE "C" NOT NULL,
+    firing   TEXT NOT NULL DEFAULT '',
     due_at   BIGINT NOT NULL,
     inbox_id BIGINT,
-    PRIMARY KEY (kind, key)
+    id       TEXT,
+    set_for  BIGINT,
+    attempts BIGINT NOT NULL DEFAULT 0,
+    value    TEXT,
+    PRIMARY KEY (owner, key, firing)
 );
-CREATE INDEX timers_due ON timers (due_at);
+CREATE INDEX timers_due ON timers (owner, due_at);
+
+CREATE TABLE schedules (
+    id           TEXT COLLATE "C" PRIMARY KEY,
+    owner        TEXT COLLATE "C" NOT NULL,
+    platform     TEXT NOT NULL,
+    account      TEXT NOT NULL,
+    user_id      TEXT,
+    created_at   BIGINT NOT NULL,
+    paused_by    TEXT,
+    runs         BIGINT NOT NULL DEFAULT 0,
+    missed       BIGINT NOT NULL DEFAULT 0,
+    failures     BIGINT NOT NULL DEFAULT 0,
+    is_running   BOOLEAN NOT NULL DEFAULT FALSE,
+    last_run     BIGINT,
+    last_run_at  BIGINT,
+    last_outcome TEXT,
+    definition   TEXT NOT NULL
+);
+CREATE INDEX schedules_by_user ON schedules (user_id);
+CREATE INDEX schedules_running ON schedules (owner, last_run) WHERE is_running;
 
 ALTER TABLE inbox ADD COLUMN kept_body TEXT;
 

@@ -80,6 +80,8 @@ ALTER TABLE sessions ADD COLUMN is_parked INTEGER NOT NULL DEFAULT 0;
 DROP INDEX sessions_idle;
 CREATE INDEX sessions_idle ON sessions (scope, profile, last_active)
     WHERE ended_at IS NULL AND started AND NOT is_parked;
+CREATE INDEX sessions_by_start ON sessions (scope, profile, created_at)
+    WHERE ended_at IS NULL AND started AND NOT is_parked;
 
 CREATE TABLE journal (
     inbox_id INTEGER NOT NULL,
@@ -89,13 +91,39 @@ CREATE TABLE journal (
 ) STRICT;
 
 CREATE TABLE timers (
-    kind     TEXT NOT NULL,
+    owner    TEXT NOT NULL,            -- the parked turns, the schedules, a scope's reminders, or a plugin
     key      TEXT NOT NULL,
+    firing   TEXT NOT NULL DEFAULT '', -- sets a firing that is under way or asked for apart from the key's next one
     due_at   INTEGER NOT NULL,
-    inbox_id INTEGER,       -- the parked turn that it wakes
-    PRIMARY KEY (kind, key)
+    inbox_id INTEGER,                  -- the parked turn that it wakes
+    id       TEXT,                     -- this and the rest are a plugin's
+    set_for  INTEGER,                  -- due_at, before any failure moved that
+    attempts INTEGER NOT NULL DEFAULT 0,
+    value    TEXT,                     -- JSON
+    PRIMARY KEY (owner, key, firing)
 ) STRICT;
-CREATE INDEX timers_due ON timers (due_at);
+CREATE INDEX timers_due ON timers (owner, due_at);
+
+-- The config's schedules and people's reminders. The next run of each is a timer, whose key is its id.
+CREATE TABLE schedules (
+    id           TEXT PRIMARY KEY,
+    owner        TEXT NOT NULL,              -- of its timer
+    platform     TEXT NOT NULL,
+    account      TEXT NOT NULL,
+    user_id      TEXT,                       -- whose reminder it is
+    created_at   INTEGER NOT NULL,
+    paused_by    TEXT,                       -- 'operator' or 'failures'
+    runs         INTEGER NOT NULL DEFAULT 0,
+    missed       INTEGER NOT NULL DEFAULT 0,
+    failures     INTEGER NOT NULL DEFAULT 0, -- in a row
+    is_running   INTEGER NOT NULL DEFAULT 0, -- until its last run has an outcome, and its sends have ended
+    last_run     INTEGER,                    -- that run's message
+    last_run_at  INTEGER,
+    last_outcome TEXT,
+    definition   TEXT NOT NULL               -- JSON
+) STRICT;
+CREATE INDEX schedules_by_user ON schedules (user_id);
+CREATE INDEX schedules_running ON schedules (owner, last_run) WHERE is_running;
 
 -- The body of a message that has been set aside, until `lanegate retry` runs it again.
 ALTER TABLE inbox ADD COLUMN kept_body TEXT;

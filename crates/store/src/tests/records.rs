@@ -84,7 +84,12 @@ async fn sessions_are_found_idle_ended_and_opened_again() {
         accept(&store, &[("2", "9", "waiting")]).await;
         let profile = source("1").profile().to_owned();
         let idle = store
-            .idle_sessions(Scope::gateway(), profile, Millis::FOREVER, 10)
+            .expired_sessions(
+                Scope::gateway(),
+                profile,
+                crate::Expiry::IdleSince(Millis::FOREVER),
+                10,
+            )
             .await
             .unwrap();
         assert_eq!(idle.len(), 1);

@@ -9,11 +9,12 @@ use std::time::Duration;
 use lanegate_core::{
     Button, ButtonPress, Change, CommandCall, CommandVerdict, FinalizeReason, MessageChange,
     MessageEvent, Outcome, Reply, SendKind, Session, SessionFinalize, SessionId, SessionReset,
-    Startup, Step, ToolCall, TurnEnd, TurnStart, Usage,
+    Startup, Step, Timer, ToolCall, TurnEnd, TurnStart, Usage,
 };
 use lanegate_dialects::Dialect;
 use lanegate_hooks::{AdmissionVerdict, Dispatched, Filtered, HookContext, Registry};
 use lanegate_plugins::hermes::Event;
+use lanegate_util::Millis;
 
 use super::sample::Sample;
 
@@ -99,6 +100,7 @@ impl Rehearsal<'_> {
             Event::Send => self.send().await,
             Event::Finalize => self.finalize().await,
             Event::Button => self.press().await,
+            Event::Timer => self.fire_timer().await,
             event => {
                 self.notify_observers(event);
                 "observed".to_owned()
@@ -165,6 +167,22 @@ impl Rehearsal<'_> {
             }
         }
         format!("replies: {}", describe_all(&replies))
+    }
+
+    /// The sample's text is the timer's key, and its route is the value.
+    async fn fire_timer(&self) -> String {
+        let key = self.message.text().to_owned();
+        let value = serde_json::json!(self.message.route()).to_string();
+        let mut timer = Timer::new(key, "sample".to_owned(), Millis::now(), value);
+        timer.attempt = 1;
+        let mut result = "the timer is done";
+        for plugin in self.hooks.plugin_names(self.profile()) {
+            let fired = self.hooks.fire_timer(&self.hook_context, &plugin, &timer);
+            if fired.await.is_err() {
+                result = "the timer fires again later";
+            }
+        }
+        result.to_owned()
     }
 
     fn notify_observers(&self, event: Event) {

@@ -1,12 +1,15 @@
 //! The gateway's side of a plugin's [`Context`](lanegate_core::Context).
 
+mod timers;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use lanegate_core::host::{Caller, Host};
 use lanegate_core::{
     Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply,
-    Route, SendKind, Session, SessionId, SessionKey, SessionSource, WEBHOOK_PLATFORM, async_trait,
+    Route, SendKind, Session, SessionId, SessionKey, SessionSource, Timer, WEBHOOK_PLATFORM,
+    async_trait,
 };
 use lanegate_hooks::HookContext;
 use lanegate_pipeline::{Ledger, Outgoing, Services};
@@ -188,11 +191,37 @@ impl Host for PluginHost {
             checked_key(key)?,
             by,
             ttl,
-            caller.inbox_id.map(|id| (id, caller.call.clone())),
+            timers::repeatable_call(caller),
         );
         sum.await
             .map_err(store_error)?
             .ok_or_else(|| ContextError::Invalid(format!("state `{key}` is not an integer")))
+    }
+
+    async fn set_timer(
+        &self,
+        caller: &Caller,
+        key: &str,
+        due_at: Millis,
+        json: String,
+    ) -> Result<()> {
+        self.check_fence(caller).await?;
+        self.store_timer(caller, key, due_at, json).await
+    }
+
+    async fn cancel_timer(&self, caller: &Caller, key: &str) -> Result<bool> {
+        self.check_fence(caller).await?;
+        self.patient_store()
+            .cancel_timer(self.timer_owner(caller), checked_key(key)?)
+            .await
+            .map_err(store_error)
+    }
+
+    async fn timers(&self, caller: &Caller, prefix: &str) -> Result<Vec<Timer>> {
+        self.patient_store()
+            .timers(self.timer_owner(caller), checked_key(prefix)?)
+            .await
+            .map_err(store_error)
     }
 
     async fn access(&self, source: &SessionSource) -> Result<Access> {
