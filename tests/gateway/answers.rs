@@ -7,7 +7,7 @@ use crate::workspace::UNASKED;
 use crate::world::{USER, World};
 
 /// A chat completion that says `words` and then calls a tool.
-fn says_and_calls(words: &str, tool: &str, args: &Value) -> Script {
+pub(crate) fn says_and_calls(words: &str, tool: &str, args: &Value) -> Script {
     let call =
         json!({ "id": "call_1", "function": { "name": tool, "arguments": args.to_string() } });
     Script::Body(json!({ "choices": [{ "message": { "content": words, "tool_calls": [call] } }] }))

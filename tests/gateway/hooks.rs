@@ -102,7 +102,9 @@ async fn a_panic_fails_open_or_closed_and_the_owner_is_notified_once() {
             .collect();
         assert_eq!(
             to_owner,
-            ["The pre_gateway_dispatch hook of probe failed (panic). See: lanegate why"]
+            [
+                "The pre_gateway_dispatch hook of probe failed (panic). See the log, or: lanegate why"
+            ]
         );
     }
 }

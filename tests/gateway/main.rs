@@ -81,6 +81,7 @@ mod reload;
 mod reminders;
 mod routing;
 mod sandbox;
+mod scheduled_turns;
 mod schedules;
 mod secrets;
 mod send;

@@ -86,6 +86,10 @@ async fn the_model_is_told_what_is_wrong_and_what_the_limits_are() {
         (create("1h", &"x".repeat(4001)), "over 4000 characters"),
         (elsewhere, "`Mars` is not the name of a time zone"),
         (json!({ "action": "update" }), "create, list or remove"),
+        (
+            json!({ "action": "list", "repeat": 3 }),
+            "unknown field `repeat`",
+        ),
     ];
     for (args, words) in cases {
         let error = world.error_of("cronjob", args).await;
@@ -192,13 +196,11 @@ async fn a_reminder_arrives_even_if_its_turn_fails() {
         .model
         .script("is due now", Script::Fail(401, "bad key".into()));
     assert_eq!(world.run_now(&id).await, "failed");
-    world
-        .telegram
-        .wait_for("This reminder is due: Call the bank.")
-        .await;
+    let notice = "This reminder is due, but I could not act on it: Call the bank.";
+    assert_eq!(world.texts_in(USER)[1..], [notice]);
     assert_fields(
         &world.schedule(|_| true).await,
-        &json!({ "state": "waiting" }),
+        &json!({ "state": "waiting", "failures": 0 }),
     );
 }
 
@@ -213,11 +215,49 @@ async fn reminders_that_fall_due_together_leave_room_for_people() {
     let db = rusqlite::Connection::open(world.path("lanegate.db")).unwrap();
     db.execute("UPDATE timers SET due_at = rowid", ()).unwrap();
 
-    let hold = world.model.hold("is due now");
+    let hold = world.model.hold("ago. Give the reminder");
     let _gateway = world.run();
-    world.model.asked("is due now", 1).await;
+    world.model.asked("ago. Give the reminder", 1).await;
     // This person's own reminder is still on disk, so it is not in their way.
     world.delivered(&world.telegram.say(5, "hello")).await;
     drop(hold);
-    world.model.asked("is due now", 5).await;
+    world.model.asked("ago. Give the reminder", 5).await;
+}
+
+#[tokio::test]
+async fn a_reminder_that_a_stop_drops_is_shown_and_holds_up_nobody_elses_meanwhile() {
+    let config = format!("{ON}\nlimits.concurrent_turns = 4");
+    let (world, _gateway) = World::running(&config).await;
+    let id = world.remind_daily("Call the bank.").await;
+    let others = world.cronjob(OTHER, OTHER, create("1h", "Stretch.")).await;
+    let _hold = world.model.hold("slow");
+    world.telegram.say(USER, "slow");
+    world.model.asked("slow", 1).await;
+    world.request_run(&id).await;
+    world.schedule(|it| it["state"] == "running").await;
+
+    world.request_run(others["job_id"].as_str().unwrap()).await;
+    world.model.asked("Stretch.", 1).await;
+    world.telegram.say(USER, "/stop");
+    world.telegram.wait_for("act on it: Call the bank.").await;
+}
+
+#[tokio::test]
+async fn a_turn_that_several_people_have_written_in_cannot_use_reminders() {
+    let config = format!("{ON}\nsessions.busy = 'collect'\ntelegram.admins = [{USER}]");
+    let (world, _gateway) = World::running(&config).await;
+    let say = |user, text: &str| {
+        let text = format!("@test_bot {text}");
+        world.telegram.say_in_forum(user, -100, Some(9), &text)
+    };
+    let hold = world.model.hold("slow");
+    say(USER, "slow");
+    world.model.asked("slow", 1).await;
+    let list = Script::call("cronjob", json!({ "action": "list" }));
+    world.model.script("list them", list);
+    for (user, text) in [(USER, "thanks"), (OTHER, "list them")] {
+        world.reaches_lane(&say(user, text)).await;
+    }
+    drop(hold);
+    world.model.asked("Several people have written", 1).await;
 }

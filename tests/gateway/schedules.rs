@@ -9,7 +9,7 @@ use crate::support::{assert_contains_all, assert_fields, eventually, wait_until}
 use crate::world::{OTHER, Process, USER, World};
 
 /// It never falls due by itself during a test.
-const YEARLY: &str = "every = '1year'";
+pub(crate) const YEARLY: &str = "every = '1year'";
 
 /// The config of a schedule called `report`, for the user's DM.
 pub(crate) fn report(keys: &str) -> String {
@@ -28,7 +28,7 @@ impl World {
     }
 
     /// Starts a run by hand, and returns the number of runs before it.
-    async fn request_run(&self, name: &str) -> Value {
+    pub(crate) async fn request_run(&self, name: &str) -> Value {
         let before = self.schedule(|_| true).await["runs"].take();
         let output = self.cli(&["schedules", "run", name]).await;
         assert_eq!(output.code, Some(0), "{}", output.err);
@@ -244,7 +244,11 @@ async fn a_reload_changes_a_schedule_without_running_or_moving_it() {
         &json!({ "state": "paused", "runs": 0, "next_run": null }),
     );
     let refused = world.cli(&["schedules", "remove", "report"]).await;
-    assert!(refused.err.contains("is in config.toml"), "{}", refused.err);
+    assert!(
+        refused.err.contains("comes from config.toml"),
+        "{}",
+        refused.err
+    );
 
     world.configure("");
     reload(&mut gateway).await;

@@ -100,6 +100,33 @@ async fn a_timer_that_sets_itself_again_gets_a_new_id_each_time() {
 }
 
 #[tokio::test]
+async fn a_late_retry_does_not_take_a_repeating_timer_back_to_its_start() {
+    async fn tick(seen: Seen, timer: Timer, ctx: Context) -> HookResult {
+        let count: u32 = timer.value()?;
+        let now = SystemTime::now();
+        let at = if count < 3 { now - HOUR } else { now + HOUR };
+        ctx.set_timer("tick", HOUR, 0).await?;
+        ctx.set_timer("tick", at, count + 1).await?;
+        if count == 1 && timer.attempt() == 1 {
+            return Err("not yet".into());
+        }
+        let next: u32 = ctx.timers("tick").await?[0].value()?;
+        seen.add(format!("tick {count} then {next}"));
+        Ok(())
+    }
+    let seen = Seen::default();
+    let gateway = probed(&seen, |hooks, seen| {
+        hooks.on_startup(
+            |_, ctx| async move { Ok(ctx.set_timer("tick", Duration::ZERO, 1).await?) },
+        );
+        hooks.on_timer(with(&seen, tick));
+    });
+    let _harness = Harness::start(gateway).await;
+    seen.until("tick 1 then 4").await;
+    assert_eq!(seen.all("tick "), ["2 then 3", "3 then 4", "1 then 4"]);
+}
+
+#[tokio::test]
 async fn a_plugin_without_the_hook_is_told_that_its_timer_would_never_fire() {
     let gateway = probed(&Seen::default(), |hooks, _| {
         hooks.post_gateway_admission(|_, ctx| async move {
@@ -117,7 +144,7 @@ from datetime import datetime, timedelta
 def register(ctx):
     def admit(text, route):
         ctx.set_timer("soon", after=timedelta(seconds=2), value=route)
-        ctx.set_timer("far", at=datetime(2999, 1, 1), value={"user": 1001})
+        ctx.set_timer("far", at=datetime(2099, 1, 1), value={"user": 1001})
         try:
             ctx.set_timer("never")
         except RuntimeError as error:
@@ -188,7 +215,7 @@ async fn a_restore_skips_the_timers_that_have_fallen_due() {
     );
     let listed = restored.cli(&["schedules"]).await.out;
     assert!(
-        listed.contains("default: 1,") && listed.contains("299"),
+        listed.contains("default: 1,") && listed.contains("209"),
         "{listed}"
     );
 }

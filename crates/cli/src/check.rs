@@ -43,7 +43,8 @@ fn load(extensions: Extensions, home: &Path) -> Result<Assembly> {
     Ok(assembly)
 }
 
-/// A warning for each schedule whose chat id may be mistyped. Only the platform could tell for sure.
+/// Warnings of schedules whose chats may be mistyped or incomplete. Only the platform could tell for
+/// sure.
 fn unknown_chats(assembly: &Assembly, home: &Path) -> Vec<String> {
     let settings = &assembly.settings;
     let mut warnings = Vec::new();
@@ -67,6 +68,16 @@ fn unknown_chats(assembly: &Assembly, home: &Path) -> Vec<String> {
             warnings.push(format!(
                 "the schedule {name} sends to {route}, which no list of the config names, and \
                  which has had no recent message. Try it with `lanegate schedules run {name}`"
+            ));
+        }
+        let mut routes = settings.routes.iter();
+        if schedule.source().scope_id().is_none()
+            && routes
+                .any(|rule| rule.platform == *route.account().platform() && rule.guild_id.is_some())
+        {
+            warnings.push(format!(
+                "the schedule {name} has no guild_id, so its runs miss a route by server while its \
+                 chat has no open conversation. Add one, unless the chat is a direct message"
             ));
         }
     }

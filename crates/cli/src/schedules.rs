@@ -138,6 +138,7 @@ impl Schedules<'_> {
         let zone = self.find(&name).await?.schedule.zone();
         Ok(Report::line(
             match self.store.resume_schedule(name).await? {
+                Some(at) if at <= Millis::now() => "It is overdue, so it runs now.".to_owned(),
                 Some(at) => format!("Its next run is on {}.", local_time(at, &zone)),
                 None => "It has no further run.".to_owned(),
             },
@@ -145,10 +146,9 @@ impl Schedules<'_> {
     }
 
     async fn remove(&self, name: String) -> Result<Report> {
-        self.find(&name).await?;
-        if self.configured.contains_key(&name) {
+        if self.find(&name).await?.schedule.kind != RunKind::Reminder {
             return refuse(format!(
-                "{name} is in config.toml, and would come back at the next start. Delete it \
+                "{name} comes from config.toml, and would be back at the next start. Delete it \
                  there and reload, or use `lanegate schedules pause {name}`"
             ));
         }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use crate::{
     Addressee, Alert, Attachment, Inbound, InboxId, MessageChange, Outcome, Part, Quote, Reply,
-    Route, Run, RunKind, SendKind, SessionId, SessionKey, SessionSource, Usage,
+    Route, Run, SendKind, SessionId, SessionKey, SessionSource, Usage,
 };
 
 /// A message that the gateway has accepted, as hooks see it. It is cheap to clone.
@@ -96,7 +96,7 @@ impl MessageEvent {
 
     /// Whether it is a reminder that its sender has set earlier, and that is now due.
     pub fn is_reminder(&self) -> bool {
-        self.run().is_some_and(|run| run.kind == RunKind::Reminder)
+        self.inbound.is_reminder()
     }
 }
 

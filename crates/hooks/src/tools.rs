@@ -95,7 +95,9 @@ impl Registry {
                 r#"the parameters of the tool `{name}` must be a JSON Schema with "type": "object""#
             ));
         }
-        let owner = if BUILTIN_TOOLS.contains(&name) || name.starts_with("mcp__") {
+        // A plugin may bring a scheduler of its own.
+        let is_reserved = BUILTIN_TOOLS.contains(&name) && name != "cronjob";
+        let owner = if is_reserved || name.starts_with("mcp__") {
             "the gateway".to_owned()
         } else if let Some((first, first_position, _)) = self.find_tool(&plugin.profile, name)
             && (first.name != plugin.name || first_position != position)

@@ -401,7 +401,6 @@ fn is_open_to_admins(prompt: &Prompt) -> bool {
     prompt.kind == InputKind::Approval
         || prompt.asker.source().user_id().is_none()
         || prompt.asker.alert().is_some()
-        || prompt.asker.is_scheduled()
 }
 
 /// Reads `/approve [all] [session | always]` or `/deny [all] [reason]`. Returns the answer, and

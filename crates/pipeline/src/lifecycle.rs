@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::iter;
 use lanegate_core::{
-    FinalizeReason, Outcome, SendKind, Session, SessionFinalize, SessionKey, SessionRecord,
-    SessionReset, SessionSource,
+    FinalizeReason, Outcome, Run, SendKind, Session, SessionFinalize, SessionId, SessionKey,
+    SessionRecord, SessionReset, SessionSource,
 };
 use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookContext, Moment, Point, names};
 use lanegate_schedules::latest_at;
@@ -70,15 +70,16 @@ pub(crate) async fn open_session(
     job: &Job,
     mut stored: Option<SessionRecord>,
 ) -> Result<SessionRecord, StoreError> {
-    if job.original.is_scheduled() {
-        return visit_session(services, job, stored).await;
-    }
     let now = Millis::now();
     let profile = services.settings.profile(&job.hook_context.profile);
     let has_expired = |session: &mut SessionRecord| {
         let mut expiries = expiries_at(services, profile, job.accepted_at);
         !job.is_resumed && expiries.any(|expiry| expiry.applies_to(session))
     };
+    if let Some(run) = job.original.run().filter(|_| job.original.is_scheduled()) {
+        stored.take_if(has_expired);
+        return Ok(visit_session(job, run, stored));
+    }
     if !job.place.is_guest()
         && let Some(expired) = stored.take_if(has_expired)
     {
@@ -105,21 +106,15 @@ pub(crate) async fn open_session(
 
 /// The session that a schedule's run reads. The run neither starts it, nor keeps it alive, nor ends
 /// it, so no session hook fires.
-async fn visit_session(
-    services: &Services,
-    job: &Job,
-    stored: Option<SessionRecord>,
-) -> Result<SessionRecord, StoreError> {
+fn visit_session(job: &Job, run: &Run, stored: Option<SessionRecord>) -> SessionRecord {
     let message = &job.original;
-    let session = match stored {
-        Some(session) => session,
-        None => {
-            let empty = new_session(message.session_key().clone(), message.source().clone());
-            persistently(|| services.store.session_or(empty.clone())).await?
-        }
-    };
+    // This one is not stored, or the bot would take part in a thread where nobody has called it.
+    let session = stored.unwrap_or_else(|| SessionRecord {
+        id: SessionId::new(format!("schedule_{}", run.id)),
+        ..new_session(message.session_key().clone(), message.source().clone())
+    });
     job.notes.lock().session_id = Some(session.id.clone());
-    Ok(session)
+    session
 }
 
 /// The reasons for which a profile's sessions have expired by `now`.

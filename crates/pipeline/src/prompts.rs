@@ -95,7 +95,10 @@ impl Prompt {
 
     /// Whether this is the person whose message began the turn.
     pub(crate) fn is_requester(&self, source: &SessionSource) -> bool {
-        source.user_id().is_some() && self.asker.source().user_id() == source.user_id()
+        // A schedule's run in a DM has that chat's user, who has not asked for it.
+        source.user_id().is_some()
+            && self.asker.source().user_id() == source.user_id()
+            && !self.asker.is_scheduled()
     }
 
     /// When the prompt was delivered, if it has been.
@@ -135,7 +138,7 @@ pub(crate) struct State {
     /// Each button's token, and the answer that it stands for.
     pub(crate) buttons: Vec<(String, UserAnswer)>,
     pub(crate) sent_at: Option<Millis>,
-    pub(crate) reminder_sent: bool,
+    pub(crate) is_nudged: bool,
     /// Set if the platform can change the prompt's message.
     pub(crate) shown: Option<Shown>,
     /// The name of the person who has answered.
@@ -304,7 +307,7 @@ impl Prompts {
     }
 
     /// The id of an approval that the sender's turn waits for, and of which they should be reminded.
-    pub(crate) fn due_reminder(&self, message: &MessageEvent) -> Option<String> {
+    pub(crate) fn due_nudge(&self, message: &MessageEvent) -> Option<String> {
         for prompt in self.open() {
             let waits_for_sender = prompt.kind == InputKind::Approval
                 && prompt.asker.session_key() == message.session_key()
@@ -313,8 +316,8 @@ impl Prompts {
                 continue;
             }
             let mut state = prompt.state.lock();
-            if state.sent_at.is_some() && !state.reminder_sent {
-                state.reminder_sent = true;
+            if state.sent_at.is_some() && !state.is_nudged {
+                state.is_nudged = true;
                 return Some(prompt.request_id.clone());
             }
         }

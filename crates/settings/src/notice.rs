@@ -83,6 +83,7 @@ pub enum Notice {
     HelpHelp,
     StepLimit,
     ApprovalRequest,
+    ApprovalRequestOnce,
     ApproveOnce,
     ApproveSession,
     ApproveAlways,
@@ -212,7 +213,7 @@ impl Notice {
                  {platform} {request}"
             }
             Self::HomeHookFailed => {
-                "The {hook} hook of {plugin} failed ({fault}). See: lanegate why"
+                "The {hook} hook of {plugin} failed ({fault}). See the log, or: lanegate why"
             }
             Self::UnknownCommand => {
                 "There is no /{command} command. Use /help to list the commands."
@@ -269,6 +270,9 @@ impl Notice {
             Self::ApprovalRequest => {
                 "May I use {tool}?\n\n{action}\n\n{reason}Answer !approve, !approve session or \
                  !deny."
+            }
+            Self::ApprovalRequestOnce => {
+                "May I use {tool}?\n\n{action}\n\n{reason}Answer !approve or !deny."
             }
             Self::ApproveOnce => "Approve once",
             Self::ApproveSession => "Approve for this session",
@@ -332,7 +336,7 @@ impl Notice {
                 "I have paused {name}, because {count} of its runs in a row have failed. \
                  See: lanegate why {message}. To go on: lanegate schedules resume {name}"
             }
-            Self::ReminderDue => "This reminder is due: {text}",
+            Self::ReminderDue => "This reminder is due, but I could not act on it: {text}",
             Self::HelpApprove => "Let a tool run: once, or add session or always",
             Self::HelpDeny => "Refuse a tool, with a reason if you like",
             Self::HelpUsage => "Show this conversation's tokens",

@@ -238,7 +238,8 @@ impl Feed {
         let (_, is_own) = self.own_rows();
         let sql = format!(
             "SELECT inbox.id, lane FROM timers CROSS JOIN inbox
-             WHERE owner = 'turns' AND due_at <= $3 AND inbox.id = inbox_id AND {is_own}
+             WHERE owner = 'turns' AND due_at >= 0 AND due_at <= $3 AND inbox.id = inbox_id
+               AND {is_own}
              ORDER BY due_at LIMIT $4"
         );
         let params = (self.scope.as_str(), self.node, now.0, limit as i64).values();

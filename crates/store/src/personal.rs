@@ -170,7 +170,8 @@ impl Store {
     }
 
     pub async fn erase(&self, of: Footprint) -> Result<()> {
-        self.db.write(move |db| erase(db, &of)).await
+        // The intake lock keeps their reminders from firing meanwhile.
+        self.db.take_in(move |db| erase(db, &of)).await
     }
 
     /// The plugins and keys whose state or timer contains `word`. Only a plugin knows what its state is

@@ -30,8 +30,9 @@ const SWEEPS: &[(&str, Duration)] = &[
         RETENTION,
     ),
     (
-        "DELETE FROM plugin_increments WHERE (inbox_id, plugin, key) IN
-           (SELECT inbox_id, plugin, key FROM plugin_increments WHERE at < $1 LIMIT 1000)",
+        "DELETE FROM plugin_increments
+         WHERE at <= (SELECT max(at) FROM (SELECT at FROM plugin_increments WHERE at < $1
+                                           ORDER BY at LIMIT 1000) oldest)",
         RETENTION,
     ),
     (

@@ -1,10 +1,13 @@
 //! The table of timers, and those of its rows that belong to plugins.
+//!
+//! On PostgreSQL, the index by time is only for queries that say `due_at >= 0`. The planner would
+//! otherwise use it to look up a key, by reading all of an owner's timers.
 
 use lanegate_core::Timer;
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Row};
-use crate::{Result, Scope, Store};
+use crate::{RETENTION, Result, Scope, Store};
 
 /// The columns that [`timer`] reads.
 const COLUMNS: &str = "key, id, set_for, value, attempts";
@@ -55,7 +58,8 @@ impl Store {
             let list = db.dialect().list("$1");
             let sql = format!(
                 "SELECT name,
-                        (SELECT due_at FROM timers WHERE owner = name ORDER BY due_at LIMIT 1),
+                        (SELECT due_at FROM timers WHERE owner = name AND due_at >= 0
+                         ORDER BY due_at LIMIT 1),
                         (SELECT 1 FROM schedules WHERE owner = name AND is_running
                          ORDER BY last_run LIMIT 1) IS NOT NULL
                  FROM (SELECT value AS name FROM {list}) owners"
@@ -72,26 +76,36 @@ impl Store {
     }
 
     /// Stores a timer in place of any that waits under its key. One that is firing stays.
-    pub async fn set_timer(&self, owner: TimerOwner, timer: Timer) -> Result<()> {
+    ///
+    /// A hook that fails may set the same timer again, days later. With `only_once`, that does
+    /// nothing if the timer has fired or been replaced meanwhile.
+    pub async fn set_timer(&self, owner: TimerOwner, timer: Timer, only_once: bool) -> Result<()> {
         let sql = "INSERT INTO timers (owner, key, id, due_at, set_for, value)
                    VALUES ($1, $2, $3, $4, $4, $5)
                    ON CONFLICT (owner, key, firing)
                    DO UPDATE SET id = $3, due_at = $4, set_for = $4, value = $5";
         let set = move |db: &Connection| {
-            db.run(
-                sql,
-                (owner.0, timer.key, timer.id, timer.due_at.0, timer.json),
-            )
+            if only_once && !claim(db, &timer.id)? && !is_waiting(db, &owner, &timer)? {
+                return Ok(());
+            }
+            let due_at = timer.due_at.0.max(0);
+            db.run(sql, (owner.0, timer.key, timer.id, due_at, timer.json))
         };
         self.db.write(set).await
     }
 
     /// Deletes the timer under a key, and any that is to be tried again. Says whether there was one.
     pub async fn cancel_timer(&self, owner: TimerOwner, key: String) -> Result<bool> {
-        let sql = "DELETE FROM timers WHERE owner = $1 AND key = $2";
-        self.db
-            .write(move |db| Ok(db.change(sql, (owner.0, key))? > 0))
-            .await
+        let cancel = move |db: &Connection| {
+            // The hook that has set it may want to set it again.
+            let sql = "DELETE FROM send_keys
+                       WHERE key = (SELECT 'timer ' || id FROM timers
+                                    WHERE owner = $1 AND key = $2 AND firing = '')";
+            db.run(sql, (&owner.0, &key))?;
+            let sql = "DELETE FROM timers WHERE owner = $1 AND key = $2";
+            Ok(db.change(sql, (&owner.0, &key))? > 0)
+        };
+        self.db.write(cancel).await
     }
 
     pub async fn timers(&self, owner: TimerOwner, prefix: String) -> Result<Vec<Timer>> {
@@ -125,8 +139,8 @@ impl Store {
                 return Ok(None);
             }
             let sql = format!(
-                "SELECT {COLUMNS}, firing FROM timers WHERE owner = $1 AND due_at <= $2
-                 ORDER BY due_at LIMIT 1"
+                "SELECT {COLUMNS}, firing FROM timers
+                 WHERE owner = $1 AND due_at >= 0 AND due_at <= $2 ORDER BY due_at LIMIT 1"
             );
             let read = |row: &Row| Ok((timer(row)?, row.get::<String>(5)?));
             let Some((mut timer, firing)) = db.first(&sql, (&owner.0, Millis::now().0), read)?
@@ -166,6 +180,17 @@ impl Store {
         let sql = "UPDATE timers SET due_at = $4 WHERE owner = $1 AND key = $2 AND firing = $3";
         self.db
             .write_unsynced(move |db| db.run(sql, (owner.0, timer.key, timer.id, at.0)))
+            .await
+    }
+
+    /// Lets another node fire an owner's timers.
+    pub async fn release_timers(&self, owner: TimerOwner) -> Result<()> {
+        let Some(node) = self.db.node() else {
+            return Ok(());
+        };
+        let sql = "DELETE FROM placements WHERE chat = $1 AND node = $2";
+        self.db
+            .write_unsynced(move |db| db.run(sql, (owner.0, node)))
             .await
     }
 
@@ -216,6 +241,18 @@ fn holds(db: &Connection, owner: &TimerOwner, node: i64) -> Result<bool> {
     db.run(sql, (&owner.0, node))?;
     let sql = "SELECT 1 FROM placements WHERE chat = $1 AND node = $2";
     db.exists(sql, (&owner.0, node))
+}
+
+/// Records that a timer has been set. Says whether that is the first time.
+fn claim(db: &Connection, id: &str) -> Result<bool> {
+    let sql = "INSERT INTO send_keys VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    let expires_at = Millis::now() + RETENTION;
+    Ok(db.change(sql, (format!("timer {id}"), expires_at.0))? > 0)
+}
+
+fn is_waiting(db: &Connection, owner: &TimerOwner, timer: &Timer) -> Result<bool> {
+    let sql = "SELECT 1 FROM timers WHERE owner = $1 AND key = $2 AND firing = '' AND id = $3";
+    db.exists(sql, (&owner.0, &timer.key, &timer.id))
 }
 
 fn end(db: &Connection, owner: &TimerOwner, timer: &Timer) -> Result<()> {

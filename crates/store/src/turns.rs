@@ -79,7 +79,8 @@ impl Store {
     /// Has the turns that wait for a model try again now.
     pub async fn wake_for_model(&self) -> Result<()> {
         let sql = "UPDATE timers SET due_at = $1
-                   WHERE inbox_id IN (SELECT inbox_id FROM turns WHERE request_id IS NULL)";
+                   WHERE owner = 'turns'
+                     AND inbox_id IN (SELECT inbox_id FROM turns WHERE request_id IS NULL)";
         self.db
             .write_unsynced(move |db| db.run(sql, [Millis::now().0]))
             .await

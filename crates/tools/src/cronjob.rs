@@ -11,12 +11,16 @@ pub(crate) const DESCRIPTION: &str = "Create, list or remove the sender's remind
     Create one only if the sender asks for it.";
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Arguments {
     action: String,
     schedule: Option<String>,
     prompt: Option<String>,
     timezone: Option<String>,
     job_id: Option<String>,
+    /// Models that know Hermes's tool give this. Nothing depends on it.
+    #[serde(rename = "name")]
+    _name: Option<Value>,
 }
 
 pub(crate) fn properties() -> Value {

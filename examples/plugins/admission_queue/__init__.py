@@ -12,8 +12,9 @@ from typing import Any
 
 
 def register(ctx: Any) -> None:
-    def admit(text: str, source: dict[str, Any], inbox_id: int) -> dict[str, str] | None:
-        if not text.startswith("later:"):
+    def admit(text: str, source: dict[str, Any], inbox_id: int, is_reminder: bool) -> dict[str, str] | None:
+        # As an injected message, a reminder would lose its limits on approvals.
+        if is_reminder or not text.startswith("later:"):
             return None
         task = {"source": source, "text": text.removeprefix("later:").strip()}
         ctx.set_timer(f"task/{inbox_id}", after=ctx.get_config("delay_seconds", 60), value=task)

@@ -30,7 +30,11 @@ impl Target<'_> {
     ) -> Result<SessionSource, ConfigError> {
         let name = text(self.account).unwrap_or_else(|| Account::DEFAULT_NAME.to_owned());
         let account = Account::new(Platform::new(&self.platform.0), &name);
-        if !policies.contains_key(&account) || *account.platform() == Platform::CONSOLE {
+        if *account.platform() == Platform::CONSOLE {
+            let message = "the gateway cannot send to a console; name a chat platform";
+            return Err(config.fault(&format!("{key}.platform"), message));
+        }
+        if !policies.contains_key(&account) {
             let known = policies.keys().map(|account| account.platform().as_str());
             let hint = did_you_mean(&self.platform.0, known);
             let message = format!("{account} is not configured{hint}");

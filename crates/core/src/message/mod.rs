@@ -8,7 +8,7 @@ use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alert, Attachment, Change, PRESS_COMMAND, Part, PartKind, Quote, Run, SessionSource,
+    Alert, Attachment, Change, PRESS_COMMAND, Part, PartKind, Quote, Run, RunKind, SessionSource,
     StoredSource,
 };
 
@@ -423,6 +423,12 @@ impl Inbound {
 
     pub fn is_alert(&self) -> bool {
         self.alert.is_some()
+    }
+
+    pub fn is_reminder(&self) -> bool {
+        self.run
+            .as_ref()
+            .is_some_and(|run| run.kind == RunKind::Reminder)
     }
 }
 

@@ -117,13 +117,13 @@ impl ToolSpec {
     }
 }
 
-/// No plugin may take these names.
 #[doc(hidden)]
-pub const BUILTIN_TOOLS: [&str; 6] = [
+pub const BUILTIN_TOOLS: [&str; 7] = [
     "terminal",
     "read_file",
     "write_file",
     "patch",
     "clarify",
     "delegate_task",
+    "cronjob",
 ];

@@ -17,15 +17,15 @@ const MAX_NAME_CHARS: usize = 64;
 struct Stopped {
     /// The lines of the reply.
     lines: Vec<String>,
-    has_names: bool,
+    has_peoples_words: bool,
     has_spared_alert: bool,
 }
 
 impl Stopped {
     fn reply(&self) -> Reply {
         let reply = Reply::plain(self.lines.join("\n"));
-        // People choose their names, so those must pass the send hooks.
-        if self.has_names {
+        // Names and reminders must pass the send hooks.
+        if self.has_peoples_words {
             reply
         } else {
             reply.into_fixed_text()
@@ -157,12 +157,20 @@ async fn cancel_earlier(
     if has_names {
         lines.push(notices.fill(Notice::StoppedWorkOf, &[("names", &names)]));
     }
+    // Whoever stops a lane may not know that a reminder has just come into it.
+    let reminders: Vec<_> = ended
+        .iter()
+        .filter(|message| message.is_reminder())
+        .collect();
+    for reminder in &reminders {
+        lines.push(notices.fill(Notice::ReminderDue, &[("text", &reminder.text())]));
+    }
     if has_spared_alert {
         lines.push(notices.fill(Notice::AlertIsForAdmins, &[]));
     }
     Ok(Stopped {
         lines,
-        has_names,
+        has_peoples_words: has_names || !reminders.is_empty(),
         has_spared_alert,
     })
 }

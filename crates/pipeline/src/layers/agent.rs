@@ -18,6 +18,8 @@ use crate::stage::Decision;
 use crate::turn::{self, Host, Prepared, answered, unanswered};
 use crate::{Fault, Response, Settings, progress};
 
+type Permits<'a> = [Option<SemaphorePermit<'a>>; 2];
+
 #[derive(Clone)]
 pub(crate) struct Agent {
     /// Taken last, inside the lane, so that a waiting message holds none.
@@ -109,11 +111,7 @@ impl Agent {
     ) -> Result<Option<Response>, Fault> {
         let job = &prompted.admitted.request.job;
         let services = &job.services;
-        let mut _background_permit = None;
-        if job.original.is_internal() && job.original.alert().is_none() {
-            _background_permit = self.background_permits.acquire().await.ok();
-        }
-        let permit = self.permits.acquire().await;
+        let permits = self.acquire(job).await;
         if services.lanes.is_draining() {
             return Ok(Some(Response::deferred()));
         }
@@ -134,7 +132,7 @@ impl Agent {
         let ended = tokio::select! {
             biased;
             ended = turn::run(&host, &prompted.prompt, start) => ended,
-            never = self.release_permit_while_asking(permit.ok(), &host) => match never {},
+            never = self.release_while_asking(permits, &host) => match never {},
         };
         let agent = host.profile().agent.name();
         Ok(match ended {
@@ -149,20 +147,28 @@ impl Agent {
         })
     }
 
-    /// Gives the permit back while a turn that cannot be parked waits for a person, so that other
-    /// turns can run. When the answer comes, the turn goes on without waiting to get a permit again.
-    async fn release_permit_while_asking<'a>(
+    async fn acquire(&self, job: &Job) -> Permits<'_> {
+        let mut background = None;
+        if job.original.is_internal() && job.original.alert().is_none() {
+            background = self.background_permits.acquire().await.ok();
+        }
+        [background, self.permits.acquire().await.ok()]
+    }
+
+    /// Gives the permits back while a turn that cannot be parked waits for a person, so that other
+    /// turns can run. When the answer comes, the turn goes on without waiting to get them again.
+    async fn release_while_asking<'a>(
         &'a self,
-        mut permit: Option<SemaphorePermit<'a>>,
+        mut permits: Permits<'a>,
         host: &Host,
     ) -> Infallible {
         let mut asking = host.open_prompts.subscribe();
         loop {
             // The sender is borrowed, so these waits cannot fail.
             let _ = asking.wait_for(|count| *count > 0).await;
-            drop(permit);
+            drop(permits);
             let _ = asking.wait_for(|count| *count == 0).await;
-            permit = self.permits.acquire().await.ok();
+            permits = self.acquire(&host.job).await;
         }
     }
 }

@@ -38,7 +38,7 @@ impl Stage for Control {
         } else {
             Millis::now().since(sent_at)
         };
-        if age > MAX_BACKLOG_AGE && !verdicts.is_timely {
+        if age > MAX_BACKLOG_AGE && !verdicts.is_timely && message.run().is_none() {
             step.end_with("refused", "it is over 24 hours old");
             return Ok(too_old(services, &message));
         }
@@ -84,7 +84,7 @@ impl Stage for Control {
             step.end("draining");
             return Ok(Response::deferred());
         }
-        if is_from_sender && let Some(request_id) = services.prompts.due_reminder(&message) {
+        if is_from_sender && let Some(request_id) = services.prompts.due_nudge(&message) {
             let notice = services.settings.notices.say(Notice::StillWaiting, &[]);
             let reminder = Outgoing {
                 once: Some((format!("still_waiting {request_id}"), RETENTION)),

@@ -34,15 +34,27 @@ pub(super) async fn ask_approval(
         _ => String::new(),
     };
     let action = escape_hidden(action);
+    let may_last = !host.job.original.is_unattended();
+    // An owner who has reworded only the usual request, perhaps into another language, gets that.
+    let is_reworded = |notice| notices.0.contains_key(&notice);
+    let is_usual = may_last
+        || (is_reworded(Notice::ApprovalRequest) && !is_reworded(Notice::ApprovalRequestOnce));
+    let request = if is_usual {
+        Notice::ApprovalRequest
+    } else {
+        Notice::ApprovalRequestOnce
+    };
     let text = notices.fill(
-        Notice::ApprovalRequest,
+        request,
         &[("tool", &tool), ("action", &action), ("reason", &reason)],
     );
-    let may_last = !host.job.original.is_unattended();
     let has_admins = !settings
         .policy(host.job.original.source().account())
         .admins
         .is_empty();
+    if host.job.original.is_scheduled() && !has_admins {
+        return Resolution::Undelivered;
+    }
     let button = |label, answer| (notices.fill(label, &[]), answer);
     let mut buttons = vec![button(
         Notice::ApproveOnce,
@@ -223,7 +235,8 @@ pub(super) async fn rows(
     } = question;
     let services = &host.services;
     let route = prompt.asker.route();
-    if prompt.asker.source().is_bot() && prompt.kind == InputKind::Clarify {
+    let has_nobody_to_ask = prompt.asker.source().is_bot() || prompt.asker.is_scheduled();
+    if has_nobody_to_ask && prompt.kind == InputKind::Clarify {
         return Err(Resolution::Undelivered);
     }
     if must_show.chars().count() > MAX_ACTION_CHARS {

@@ -123,6 +123,7 @@ impl Host {
             return Ok(None);
         };
         let cause = match given_at {
+            _ if self.job.original.is_scheduled() => return Ok(text),
             None if self.job.notes.lock().follows_reset => Cause::Clear,
             None => Cause::Startup,
             Some(Millis(0)) => Cause::Compact,

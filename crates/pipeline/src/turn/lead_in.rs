@@ -29,10 +29,11 @@ impl Host {
     /// The answer, below the words that have not been sent yet.
     pub(super) fn with_lead_in(&self, answer: Answer) -> Answer {
         let lead_in = std::mem::take(&mut self.job.notes.lock().lead_in);
-        if lead_in.is_empty() {
+        let text = answer.reply().text();
+        let is_silent_run = self.job.original.is_scheduled() && is_silence(text);
+        if lead_in.is_empty() || is_silent_run {
             return answer;
         }
-        let text = answer.reply().text();
         let whole = if is_silence(text) {
             lead_in
         } else {
@@ -49,8 +50,8 @@ impl Host {
     /// them.
     pub(crate) async fn send_lead_in(&self) -> Result<(), StoreError> {
         let message = &self.job.original;
-        // A bot would answer half a message.
-        if message.source().is_bot() {
+        // A bot would answer half a message, and a schedule may yet have nothing to report.
+        if message.source().is_bot() || message.is_scheduled() {
             return Ok(());
         }
         let words = std::mem::take(&mut self.job.notes.lock().lead_in);

@@ -8,7 +8,8 @@ use lanegate_util::Millis;
 
 use super::Host;
 use crate::journal::{self, Outage};
-use crate::{Notice, Outgoing};
+use crate::request::Job;
+use crate::{Notice, Outgoing, runs};
 
 /// The waits before the attempts. The last one is repeated.
 const DELAYS: [Duration; 5] = [
@@ -36,7 +37,11 @@ pub(super) async fn park(host: &Host, error: &AgentError) -> Result<Option<Durat
     let earlier = job.journal.lock().outage.clone();
     let began = earlier.as_ref().map_or(now, |outage| outage.began);
     let attempts = earlier.map_or(0, |outage| outage.attempts);
-    let patience_left = (began + host.profile().outage_patience).since(now);
+    let mut patience = host.profile().outage_patience;
+    if job.original.is_reminder() {
+        patience = patience.min(runs::REMINDER_PATIENCE);
+    }
+    let patience_left = (began + patience).since(now);
     let asked_wait = error.retry_after().unwrap_or_default();
     if asked_wait >= patience_left {
         return Ok(None);
@@ -47,17 +52,7 @@ pub(super) async fn park(host: &Host, error: &AgentError) -> Result<Option<Durat
     let delay = backoff.max(asked_wait).min(patience_left);
 
     host.send_lead_in().await?;
-    let mut notices = Vec::new();
-    if attempts == 0 && !job.original.source().is_bot() && job.original.run().is_none() {
-        let notice = host.services.settings.notices.say(Notice::ModelAway, &[]);
-        notices.push(Outgoing {
-            once: Some((
-                format!("model_away {}", job.original.route()),
-                NOTICE_INTERVAL,
-            )),
-            ..Outgoing::new(SendKind::Notice, notice)
-        });
-    }
+    let notices = notice(job, attempts, patience).into_iter().collect();
     let outbox = host.services.outbox();
     let sends = outbox
         .prepare(&job.hook_context, &job.original.route(), notices)
@@ -69,4 +64,23 @@ pub(super) async fn park(host: &Host, error: &AgentError) -> Result<Option<Durat
     });
     journal::save(job, sends).await?;
     Ok(Some(delay))
+}
+
+/// The notice of the outage, if someone in the chat waits for an answer and has not had it.
+fn notice(job: &Job, attempts: u32, patience: Duration) -> Option<Outgoing> {
+    let message = &job.original;
+    let once = match message.run() {
+        None if attempts == 0 && !message.source().is_bot() => {
+            (format!("model_away {}", message.route()), NOTICE_INTERVAL)
+        }
+        Some(_) if job.place.queue_length() > 0 => {
+            (format!("model_away {}", message.inbox_id()), patience)
+        }
+        _ => return None,
+    };
+    let words = job.services.settings.notices.say(Notice::ModelAway, &[]);
+    Some(Outgoing {
+        once: Some(once),
+        ..Outgoing::new(SendKind::Notice, words)
+    })
 }

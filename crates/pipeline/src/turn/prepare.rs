@@ -9,7 +9,7 @@ use lanegate_store::{History, StoreError, TurnView};
 
 use super::{Compacted, Host, Trigger, compact, stopped_by_hook};
 use crate::pauses::pause_keys;
-use crate::{Notice, Response, background};
+use crate::{Notice, Response, background, runs};
 
 pub(crate) enum Prepared {
     Ready(Start),
@@ -42,6 +42,10 @@ pub(crate) async fn prepare(
         let notice = settings.notices.say(Notice::CutByRestart, &[]);
         let response = Response::new(Outcome::Interrupted).saying(SendKind::Error, notice);
         return Ok(Prepared::Ended(response));
+    }
+    if runs::is_removed(job).await? {
+        step.end_with("cancelled", "it has been removed since it fell due");
+        return Ok(Prepared::Ended(Response::new(Outcome::Cancelled)));
     }
     let mut history = match view(host).await? {
         TurnView::History(history) => shortened(host, history).await?,

@@ -26,10 +26,20 @@ struct Owner<'a> {
 pub(super) async fn manage(host: &Host, action: ReminderAction) -> Result<Value, String> {
     let message = &host.job.original;
     let source = message.source();
-    // Outsiders write an alert's text, and a run that set reminders could multiply without end.
-    let Some(user_id) = source.user_id().filter(|_| !message.is_unattended()) else {
+    // Outsiders may have written an internal message, and a run that set reminders could multiply
+    // without end.
+    let is_from_person = !message.is_internal() && !source.is_bot();
+    let Some(user_id) = source.user_id().filter(|_| is_from_person) else {
         return Err("Only a turn that a person has just started can use reminders.".to_owned());
     };
+    let merged = host.job.notes.lock().merged.clone();
+    let senders = host.services.store.senders(merged).await;
+    let is_another = |sender: &SessionSource| sender.user_id() != Some(user_id);
+    if senders.map_err(unavailable)?.iter().any(is_another) {
+        let reason = "Several people have written in this turn, so it is unclear whose reminders \
+                      are meant. Have the person ask again.";
+        return Err(reason.to_owned());
+    }
     let owner = Owner {
         services: &host.services,
         source,
@@ -130,7 +140,7 @@ impl Owner<'_> {
         } else {
             "(Set in another chat. It is shown there, and in a direct message.)".into()
         };
-        if source.user_id() != Some(self.user_id) {
+        if is_shown && source.user_id() != Some(self.user_id) {
             job["owner"] = json!({ "id": source.user_id(), "name": source.user_name() });
         }
         job

@@ -73,7 +73,7 @@ impl Params {
         match (self.seconds("after")?, self.seconds("at")?) {
             (Some(delay), None) => Ok(delay.into()),
             (None, Some(since)) => Ok((UNIX_EPOCH + since).into()),
-            _ => Err("a timer needs either `after` or `at`".into()),
+            _ => Err("a timer needs either `after` or `at`, and not both".into()),
         }
     }
 

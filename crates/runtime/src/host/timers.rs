@@ -1,5 +1,7 @@
 //! The gateway's side of a plugin's timers.
 
+use std::time::Duration;
+
 use lanegate_core::host::Caller;
 use lanegate_core::{ContextError, InboxId, Timer};
 use lanegate_hooks::names::ON_TIMER;
@@ -12,6 +14,7 @@ use crate::runtime::POLL;
 
 /// The store files what a timer's hook has done once under this number, which no message has.
 const NO_MESSAGE: InboxId = InboxId::new(0);
+const MAX_WAIT: Duration = Duration::from_hours(100 * 365 * 24);
 
 impl PluginHost {
     pub(super) fn timer_owner(&self, caller: &Caller) -> TimerOwner {
@@ -32,9 +35,17 @@ impl PluginHost {
             let reason = "the timer would never fire, because the plugin has no on_timer hook";
             return Err(ContextError::Invalid(reason.to_owned()));
         }
+        if due_at > Millis::now() + MAX_WAIT {
+            let reason = "a timer's time must be within 100 years. Is it in milliseconds, and not \
+                          in seconds?";
+            return Err(ContextError::Invalid(reason.to_owned()));
+        }
         let timer = Timer::new(checked_key(key)?, timer_id(caller, key), due_at, json);
         let store = self.patient_store();
-        let stored = store.set_timer(self.timer_owner(caller), timer).await;
+        let is_from_timer = caller.call.starts_with(ON_TIMER);
+        let stored = store
+            .set_timer(self.timer_owner(caller), timer, is_from_timer)
+            .await;
         stored.map_err(store_error)?;
         if due_at <= Millis::now() + POLL {
             self.0.timers.notify_one();

@@ -33,6 +33,10 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term) {
         runs: Runs::new(shared.clone()),
         workers: Workers::new(shared.clone(), term),
     };
+    // The clock may have been set back while no gateway ran.
+    if let Err(error) = shared.patient_store.rewind_schedules().await {
+        tracing::error!("schedules and reminders may run late: {error}");
+    }
     while !shared.turns.is_closed() {
         let wait = timers.fire_due().await.unwrap_or_else(|error| {
             // The store and the lease report the others themselves.
@@ -68,6 +72,7 @@ impl Timers {
             plugins.insert(owner, plugin);
         }
         let mut owners: Vec<_> = plugins.keys().cloned().collect();
+        self.workers.keep_only(&owners).await?;
         if shared.scope == Scope::gateway() {
             owners.push(TimerOwner::schedules());
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lanegate_core::Timer;
 use lanegate_hooks::{HookContext, PluginId};
+use lanegate_pipeline::Services;
 use lanegate_store::{StoreError, TimerOwner, persistently};
 use lanegate_util::{Millis, fail_point};
 use parking_lot::Mutex;
@@ -26,6 +27,8 @@ pub(super) struct Workers {
     shared: Arc<Shared>,
     term: Term,
     active: Arc<Mutex<HashSet<TimerOwner>>>,
+    /// The owners whose timers this node may have claimed.
+    claimed: HashSet<TimerOwner>,
 }
 
 impl Workers {
@@ -34,11 +37,24 @@ impl Workers {
             shared,
             term,
             active: Arc::default(),
+            claimed: HashSet::new(),
         }
     }
 
+    /// Leaves the timers of plugins that are not `ready` here to other nodes.
+    pub(super) async fn keep_only(&mut self, ready: &[TimerOwner]) -> Result<(), StoreError> {
+        let mut unready = self.claimed.clone();
+        unready.retain(|owner| !ready.contains(owner) && !self.active.lock().contains(owner));
+        for owner in unready {
+            self.shared.store.release_timers(owner.clone()).await?;
+            self.claimed.remove(&owner);
+        }
+        Ok(())
+    }
+
     /// Starts the plugin's worker, unless it has one.
-    pub(super) fn start(&self, owner: TimerOwner, plugin: PluginId) {
+    pub(super) fn start(&mut self, owner: TimerOwner, plugin: PluginId) {
+        self.claimed.insert(owner.clone());
         if !self.active.lock().insert(owner.clone()) {
             return;
         }
@@ -76,20 +92,14 @@ async fn fire_all(
             return Ok(has_fired);
         };
         has_fired = true;
-        fail_point("before_timer");
-        let hook_context = HookContext::without_message(&plugin.profile);
-        let firing = services
-            .hooks
-            .fire_timer(&hook_context, &plugin.name, &timer);
-        let has_failed = firing.await.is_err();
-        fail_point("after_timer");
-
-        if has_failed && timer.attempt < MAX_ATTEMPTS {
+        // The count passes the limit only if the process has died in the last attempt.
+        let is_done = timer.attempt <= MAX_ATTEMPTS && fire(&services, plugin, &timer).await;
+        if !is_done && timer.attempt < MAX_ATTEMPTS {
             let at = next_attempt(&timer);
             persistently(|| store.repeat_firing(owner.clone(), timer.clone(), at)).await?;
             continue;
         }
-        if has_failed {
+        if !is_done {
             tracing::error!(
                 plugin = %plugin.name,
                 key = timer.key(),
@@ -98,6 +108,22 @@ async fn fire_all(
         }
         persistently(|| store.end_firing(owner.clone(), timer.clone())).await?;
     }
+}
+
+/// Returns whether the hook has succeeded.
+async fn fire(services: &Services, plugin: &PluginId, timer: &Timer) -> bool {
+    fail_point("before_timer");
+    let hook_context = HookContext::without_message(&plugin.profile);
+    let firing = services
+        .hooks
+        .fire_timer(&hook_context, &plugin.name, timer);
+    let is_done = firing.await.is_ok();
+    fail_point("after_timer");
+    if !is_done {
+        let attempt = timer.attempt;
+        tracing::warn!(plugin = %plugin.name, key = timer.key(), attempt, "a timer has failed");
+    }
+    is_done
 }
 
 fn after_crash(timer: &Timer) -> Option<Millis> {

@@ -63,7 +63,10 @@ impl Runs {
         }
         if !due.is_empty() {
             let services = shared.services();
-            let firings = due.into_iter().map(|run| plan(&services, run)).collect();
+            let mut firings = Vec::new();
+            for run in due {
+                firings.push(plan(&services, run).await?);
+            }
             fail_point("before_run");
             store.fire(owner, firings).await?;
             fail_point("after_run");
@@ -109,15 +112,15 @@ impl Runs {
     }
 }
 
-fn plan(services: &Services, due: DueRun) -> Firing {
+async fn plan(services: &Services, due: DueRun) -> Result<Firing, StoreError> {
     if due.is_requested {
-        return Firing {
-            arrival: Some(arrival_of_run(services, &due.of, None, 0)),
+        return Ok(Firing {
+            arrival: Some(arrival_of_run(services, &due.of, None, 0).await?),
             missed: 0,
             missed_if_running: 0,
             next_at: None,
             due,
-        };
+        });
     }
     let id = &due.of.id;
     let schedule = &due.of.schedule;
@@ -128,32 +131,35 @@ fn plan(services: &Services, due: DueRun) -> Firing {
     } else if advance.missed > 0 && schedule.kind != RunKind::Reminder {
         tracing::warn!("the {noun} {id} has missed runs: {}", advance.missed);
     }
-    let arrival = advance
-        .run
-        .map(|at| arrival_of_run(services, &due.of, Some(at), advance.missed));
-    Firing {
+    let arrival = match advance.run {
+        Some(at) => Some(arrival_of_run(services, &due.of, Some(at), advance.missed).await?),
+        None => None,
+    };
+    Ok(Firing {
         arrival,
         missed: advance.missed,
         missed_if_running: advance.due,
         next_at: advance.next_at,
         due,
-    }
+    })
 }
 
 async fn judge(services: &Services, run: EndedRun) -> Verdict {
-    let has_failed = run.is_undelivered
-        || matches!(
-            run.outcome,
-            Outcome::Failed | Outcome::Interrupted | Outcome::Unauthorized
-        );
+    let kind = run.of.schedule.kind;
+    let has_failed = match run.outcome {
+        _ if run.is_undelivered => true,
+        Outcome::Unauthorized => true,
+        // A reminder has then been sent as it is.
+        Outcome::Failed | Outcome::Interrupted | Outcome::Refused => kind != RunKind::Reminder,
+        _ => false,
+    };
     let failures = match run.outcome {
         _ if has_failed => run.of.failures + 1,
         Outcome::Replied | Outcome::Withheld | Outcome::Handled => 0,
-        // Someone has stopped or refused it, which says nothing about the schedule.
+        // A stop or a pause says nothing about the schedule.
         _ => run.of.failures,
     };
     let pauses = has_failed && failures >= FAILURES_TO_PAUSE && run.of.paused_by.is_none();
-    let kind = run.of.schedule.kind;
     let name = &run.of.id;
     let mut notice = None;
     if pauses {
@@ -162,11 +168,12 @@ async fn judge(services: &Services, run: EndedRun) -> Verdict {
             "the {noun} {name} is paused, because {failures} runs in a row have failed"
         );
         notice = Some(Notice::HomeSchedulePaused);
-    } else if has_failed && failures == 1 && kind != RunKind::Reminder {
+    } else if has_failed && failures == 1 {
         notice = Some(Notice::HomeScheduleFailed);
     }
     let mut notices = Vec::new();
-    if let Some(notice) = notice {
+    // Any number of people may leave, and take their reminders' chats with them.
+    if let Some(notice) = notice.filter(|_| kind != RunKind::Reminder) {
         let words = services.settings.notices.say(
             notice,
             &[

@@ -89,7 +89,8 @@ CREATE TABLE timers (
     value    TEXT,
     PRIMARY KEY (owner, key, firing)
 );
-CREATE INDEX timers_due ON timers (owner, due_at);
+CREATE INDEX timers_due ON timers (owner, due_at) WHERE due_at >= 0;
+CREATE INDEX plugin_increments_by_age ON plugin_increments (at);
 
 CREATE TABLE schedules (
     id           TEXT COLLATE "C" PRIMARY KEY,

@@ -103,6 +103,7 @@ CREATE TABLE timers (
     PRIMARY KEY (owner, key, firing)
 ) STRICT;
 CREATE INDEX timers_due ON timers (owner, due_at);
+CREATE INDEX plugin_increments_by_age ON plugin_increments (at);
 
 -- The config's schedules and people's reminders. The next run of each is a timer, whose key is its id.
 CREATE TABLE schedules (

@@ -13,6 +13,8 @@ pub use self::runs::{DueRun, EndedRun, Firing, Verdict};
 use crate::db::{Connection, Json, Row, Word};
 use crate::{Result, Scope, Store, TimerOwner};
 
+const REWOUND_AT_ONCE: usize = 100;
+
 /// The columns that [`stored`] reads.
 const COLUMNS: &str = "
     schedules.id, definition, paused_by, runs, missed, failures, is_running, last_run, last_run_at,
@@ -152,14 +154,22 @@ impl Store {
     /// Brings runs forward after the system's clock has been set back. Otherwise a clock that had
     /// been a year ahead would silence them for a year.
     pub async fn rewind_schedules(&self) -> Result<()> {
-        let rewind = |db: &Connection| {
-            let sql = format!("SELECT {COLUMNS} FROM schedules");
-            for found in db.all(&sql, (), stored)? {
-                bring_forward(db, &found)?;
-            }
-            Ok(())
-        };
-        self.db.take_in(rewind).await
+        let sql = "SELECT id FROM schedules
+                   WHERE user_id IS NULL OR created_at > $1 OR last_run_at > $1";
+        let from_future = move |db: &Connection| db.all(sql, [Millis::now().0], |row| row.get(0));
+        let ids: Vec<String> = self.db.read(from_future).await?;
+        for ids in ids.chunks(REWOUND_AT_ONCE).map(<[String]>::to_vec) {
+            let rewind = move |db: &Connection| {
+                for id in &ids {
+                    if let Some(found) = find(db, id)? {
+                        bring_forward(db, &found)?;
+                    }
+                }
+                Ok(())
+            };
+            self.db.take_in(rewind).await?;
+        }
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use lanegate_core::{InboxId, Outcome};
+use lanegate_schedules::Rule;
 use lanegate_util::Millis;
 
 use super::{COLUMNS, StoredSchedule, find, pause, remove, set_next, stored};
@@ -15,6 +16,8 @@ use crate::{Arrival, Commit, Hint, Intake, Result, Send, Store, TimerOwner, inbo
 
 /// The `firing` of the timer for a run that the operator has asked for.
 const ON_REQUEST: &str = "requested";
+/// The rows of the outbox that hold a run's answer. The `||` keeps SQLite to the index by message.
+const UNSENT_REPLY: &str = "kind = 'reply' AND state || '' IN ('pending', 'held', 'failed')";
 
 /// A timer of a schedule that is due.
 #[derive(Clone, Debug)]
@@ -69,18 +72,22 @@ impl Store {
 
     /// Whether a run's message has no outcome yet, or its answer is still on its way.
     pub async fn is_run_going(&self, id: InboxId) -> Result<bool> {
-        let sql = "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL
-                   UNION ALL
-                   SELECT 1 FROM outbox
-                   WHERE inbox_id = $1 AND kind = 'reply' AND state IN ('pending', 'held')";
-        self.db.read(move |db| db.exists(sql, [id.get()])).await
+        let sql = format!(
+            "SELECT 1 FROM inbox WHERE id = $1 AND finished_at IS NULL
+             UNION ALL
+             SELECT 1 FROM outbox
+             WHERE inbox_id = $1 AND {UNSENT_REPLY} AND state != 'failed' AND not_before < $2"
+        );
+        self.db
+            .read(move |db| db.exists(&sql, (id.get(), Millis::FOREVER.0)))
+            .await
     }
 
     /// The owner's runs that are due, beginning with the one that is the most overdue.
     pub async fn due_runs(&self, owner: TimerOwner, limit: u32) -> Result<Vec<DueRun>> {
         let sql = format!(
             "SELECT {COLUMNS}, due.due_at, due.firing = $4
-             FROM (SELECT * FROM timers WHERE owner = $1 AND due_at <= $2
+             FROM (SELECT * FROM timers WHERE owner = $1 AND due_at >= 0 AND due_at <= $2
                    ORDER BY due_at LIMIT $3) due
              CROSS JOIN schedules WHERE schedules.id = due.key ORDER BY due.due_at"
         );
@@ -96,15 +103,18 @@ impl Store {
             .await
     }
 
-    /// How many of the owner's latest runs need the agent. One in the lane of a parked turn may
-    /// wait for days, and is not counted.
+    /// How many of the owner's latest runs need the agent. One that is parked, or behind another
+    /// message, may wait for days, and is not counted.
     pub async fn busy_runs(&self, owner: TimerOwner) -> Result<u32> {
         let sql = "SELECT count(*)
                    FROM (SELECT last_run FROM schedules WHERE owner = $1 AND is_running
                          ORDER BY last_run DESC LIMIT 1000) latest
                    CROSS JOIN inbox
                    WHERE inbox.id = last_run AND finished_at IS NULL
-                     AND (SELECT 1 FROM turns WHERE turns.lane = inbox.lane AND is_parked
+                     AND (SELECT 1 FROM inbox ahead
+                          WHERE ahead.lane = inbox.lane AND ahead.id < inbox.id
+                            AND ahead.outcome IS NULL LIMIT 1) IS NULL
+                     AND (SELECT 1 FROM turns WHERE turns.inbox_id = inbox.id AND is_parked
                           LIMIT 1) IS NULL";
         self.db
             .read(move |db| Ok(db.value(sql, [owner.0])?.unwrap_or(0)))
@@ -128,13 +138,13 @@ impl Store {
         // A message that is gone has been erased.
         let sql = format!(
             "SELECT {COLUMNS}, coalesce(outcome, 'cancelled'),
-                    (SELECT 1 FROM outbox
-                     WHERE inbox_id = last_run AND kind = 'reply' AND state || '' = 'failed'
+                    (SELECT 1 FROM outbox WHERE inbox_id = last_run AND {UNSENT_REPLY}
                      LIMIT 1) IS NOT NULL
              FROM schedules LEFT JOIN inbox ON inbox.id = last_run
              WHERE owner = $1 AND is_running AND (inbox.id IS NULL OR finished_at IS NOT NULL)
                AND (SELECT 1 FROM outbox
-                    WHERE inbox_id = last_run AND kind = 'reply' AND state IN ('pending', 'held')
+                    WHERE inbox_id = last_run AND {UNSENT_REPLY} AND state != 'failed'
+                      AND not_before < $3
                     LIMIT 1) IS NULL
              ORDER BY last_run LIMIT $2"
         );
@@ -147,7 +157,7 @@ impl Store {
             })
         };
         self.db
-            .read(move |db| db.all(&sql, (owner.0, limit), read))
+            .read(move |db| db.all(&sql, (owner.0, limit, Millis::FOREVER.0), read))
             .await
     }
 
@@ -240,7 +250,12 @@ fn end(db: &Connection, verdict: &Verdict) -> Result<()> {
     if db.change(sql, params)? == 0 {
         return Ok(());
     }
-    if run.of.next_at.is_none() && run.of.paused_by.is_none() {
+    let began_at = run.of.last_run.map(|(_, at)| at);
+    let is_spent = match run.of.schedule.rule {
+        Rule::Once(at) if Some(at) <= began_at => true,
+        _ => run.of.next_at.is_none() && run.of.paused_by.is_none(),
+    };
+    if is_spent {
         return remove(db, id);
     }
     if verdict.pauses {
