@@ -4,7 +4,7 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+    append, count, field, into_object, into_objects, list, push_call, take, text, update, with,
 };
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
@@ -54,14 +54,14 @@ impl Wire for Anthropic {
         let max_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
         let mut messages = earlier;
         messages.extend(current);
-        json!({
+        let body = json!({
             "model": request.settings.model,
             "system": (!conversation.system.is_empty()).then_some(system),
-            "messages": messages,
             "tools": request.tools(write_tool),
             "max_tokens": max_tokens.min(request.quirks.max_output.unwrap_or(u32::MAX)),
             "stream": request.is_streamed,
-        })
+        });
+        with(body, "messages", messages)
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {

@@ -4,7 +4,7 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+    append, count, field, into_object, into_objects, list, push_call, take, text, update, with,
 };
 use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
 use crate::Api;
@@ -47,15 +47,15 @@ impl Wire for ChatCompletions {
             "max_tokens"
         };
         let messages: Vec<_> = system.into_iter().chain(earlier).chain(current).collect();
-        json!({
+        let body = json!({
             "model": request.settings.model,
-            "messages": messages,
             "tools": request.tools(write_tool),
             limit: request.max_tokens(),
             "store": request.settings.is_openai_itself().then_some(false),
             "stream": request.is_streamed,
             "stream_options": request.is_streamed.then(|| json!({ "include_usage": true })),
-        })
+        });
+        with(body, "messages", messages)
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -206,7 +206,7 @@ fn user_message(text: &str, files: &[File]) -> Value {
         return json!({ "role": "user", "content": text });
     }
     parts.insert(0, json!({ "type": "text", "text": text }));
-    json!({ "role": "user", "content": parts })
+    with(json!({ "role": "user" }), "content", parts)
 }
 
 fn write_file(file: &Binary) -> Value {
@@ -272,7 +272,7 @@ pub(super) fn write_tool(tool: &ToolSpec) -> Value {
         "description": tool.description,
         "parameters": tool.parameters,
     });
-    json!({ "type": "function", "function": function })
+    with(json!({ "type": "function" }), "function", function)
 }
 
 /// Asks for everything up to the end of `messages` to be cached.

@@ -39,6 +39,13 @@ pub(super) fn into_object(value: Value) -> Map<String, Value> {
     }
 }
 
+/// Adds a value that may be large, such as a conversation. `json!` would copy all of it.
+pub(super) fn with(object: Value, name: &str, value: impl Into<Value>) -> Value {
+    let mut fields = into_object(object);
+    fields.insert(name.to_owned(), value.into());
+    fields.into()
+}
+
 pub(super) fn into_objects(value: Value) -> Vec<Map<String, Value>> {
     match value {
         Value::Array(items) => items

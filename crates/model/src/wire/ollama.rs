@@ -4,7 +4,7 @@
 use lanegate_core::Ending;
 use serde_json::{Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, push_call, take, text};
+use super::json::{append, count, field, into_object, into_objects, push_call, take, text, with};
 use super::{Completion, Partial, Request, Tokens, Wire, chat};
 use crate::Api;
 use crate::conversation::{Call, Native, Said};
@@ -55,15 +55,15 @@ impl Wire for Ollama {
         if let Some(limit) = request.max_tokens() {
             options["num_predict"] = limit.into();
         }
-        json!({
+        let body = json!({
             "model": request.settings.model,
-            "messages": messages,
             "tools": request.tools(chat::write_tool),
             "options": options,
             // Otherwise Ollama drops the oldest messages that do not fit, and does not say so.
             "truncate": false,
             "stream": request.is_streamed,
-        })
+        });
+        with(body, "messages", messages)
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {

@@ -3,7 +3,9 @@
 use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text};
+use super::json::{
+    append, count, field, into_object, into_objects, list, push_call, take, text, with,
+};
 use super::{Completion, Partial, Request, Tokens, Wire};
 use crate::Api;
 use crate::MediaKind;
@@ -37,10 +39,9 @@ impl Wire for Responses {
                 }
             }
         }
-        json!({
+        let body = json!({
             "model": request.settings.model,
             "instructions": (!conversation.system.is_empty()).then_some(&conversation.system),
-            "input": input,
             "tools": request.tools(write_tool),
             "max_output_tokens": request.max_tokens(),
             // By default OpenAI would keep each conversation. Since it does not, we carry the
@@ -49,7 +50,8 @@ impl Wire for Responses {
             "include": ["reasoning.encrypted_content"],
             "prompt_cache_key": conversation.cache_key,
             "stream": request.is_streamed,
-        })
+        });
+        with(body, "input", input)
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
