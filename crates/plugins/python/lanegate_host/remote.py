@@ -113,7 +113,12 @@ class Remote:
         return self.request("resume", session_key=session_key)
 
     def set_timer(
-        self, key: str, after: timedelta | float | None = None, value: object = None, *, at: datetime | float | None = None
+        self,
+        key: str,
+        after: timedelta | float | None = None,
+        value: object = None,
+        *,
+        at: datetime | float | None = None,
     ) -> Any:
         seconds = after.total_seconds() if isinstance(after, timedelta) else after
         return self.request("set_timer", key=key, after=seconds, at=_unix_time(at), value=value)
