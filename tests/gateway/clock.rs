@@ -59,7 +59,8 @@ async fn a_clock_that_jumps_either_way_gives_each_time_of_a_schedule_one_run() {
     let keys = format!("cron = '0 {hour} * * *', timezone = 'UTC', text = 'tick'");
     let world = World::new(&crate::schedules::report(&keys)).await;
     set_clock(&world, "+0");
-    let _gateway = Process::spawn(world.command(FAKED, &["run"]));
+    let mut gateway = Process::spawn(world.command(FAKED, &["run"]));
+    gateway.logs("is running").await;
     let first = world.schedule(|_| true).await["next_run"].take();
 
     set_clock(&world, "+3d");
@@ -67,6 +68,8 @@ async fn a_clock_that_jumps_either_way_gives_each_time_of_a_schedule_one_run() {
         .schedule(|it| it["last_run"]["outcome"] == "replied")
         .await;
     assert_eq!((&ahead["runs"], &ahead["missed"]), (&1.into(), &3.into()));
+    // The gateway looks at the clock once a second, and would miss a jump that is undone sooner.
+    gateway.logs("s ahead").await;
     set_clock(&world, "+0");
     world.schedule(|it| it["next_run"] == first).await;
 
