@@ -334,6 +334,11 @@ impl Turn {
         &*self.host
     }
 
+    /// Leaves the turn without its history, which saves a copy of that.
+    pub fn take_history(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.history)
+    }
+
     /// The prompt with its context.
     pub fn prompt_entry(&self) -> &Entry {
         &self.prompt

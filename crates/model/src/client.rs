@@ -43,6 +43,7 @@ pub struct Answered {
 /// Sends conversations to one model, and remembers what its server has refused.
 pub struct Client {
     settings: ClientSettings,
+    public_url: String,
     http: Http,
     quirks: Mutex<Quirks>,
     habits: Habits,
@@ -55,6 +56,7 @@ impl Client {
         Self {
             quirks: Mutex::new(Quirks::new(&settings)),
             habits: Habits::default(),
+            public_url: settings.public_url(),
             http: Http::new(settings.connect_timeout),
             settings,
             omits_opening_tag: AtomicBool::new(false),
@@ -143,7 +145,7 @@ impl Client {
         call.max_retries = RETRIES;
         call.provider = settings.provider.to_string();
         call.model = settings.model.clone();
-        call.base_url = settings.public_url();
+        call.base_url = self.public_url.clone();
         if meter.wants_bodies() {
             call.body = wire::neutral_body(conversation, &settings.model, settings.max_tokens);
         }

@@ -29,17 +29,17 @@ pub(crate) trait Stage: Send + Sync + Sized + 'static {
 
 /// The rest of the stack.
 pub(crate) trait Next<R>: Clone + Send + Sync + 'static {
-    fn run(self, request: R) -> BoxFuture<'static, Decision>;
+    fn run(self, request: R) -> impl Future<Output = Decision> + Send + 'static;
 }
 
 impl<R, S> Next<R> for S
 where
     R: Send + 'static,
     S: Service<R, Response = Response, Error = Fault> + Clone + Send + Sync + 'static,
-    S::Future: Send,
+    S::Future: Send + 'static,
 {
-    fn run(self, request: R) -> BoxFuture<'static, Decision> {
-        Box::pin(self.oneshot(request))
+    fn run(self, request: R) -> impl Future<Output = Decision> + Send + 'static {
+        self.oneshot(request)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The inbox: storing the messages that arrive, and looking at those that are not finished.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use lanegate_core::{
     Account, Inbound, InboxId, Outcome, PassedOver, SessionKey, SessionSource, Step, StoredInbound,
@@ -61,6 +62,8 @@ impl Store {
     /// Stores a batch without the messages that are there already, and says how many were new.
     pub async fn accept(&self, intake: Intake) -> Result<usize> {
         let own_node = self.db.node();
+        // The transaction is cloned for each attempt.
+        let intake = Arc::new(intake);
         let (count, nodes) = self.db.take_in(move |db| take_in(db, &intake)).await?;
         if count > 0 && nodes.into_iter().any(|node| Some(node) != own_node) {
             self.hint(Hint::Inbox);

@@ -1,5 +1,7 @@
 //! Finds what to send next: the chats that have something due, and the next row of a chat.
 
+use std::sync::{Arc, LazyLock};
+
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Dialect, Row, chat_at};
@@ -71,7 +73,14 @@ impl Store {
     /// or a long answer would hold up the chat. An edit that has to wait for a cooldown holds up
     /// the chat like any other row. No part of a draft is shown behind one that was refused.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
-        self.find_send(chat, &next_id(), Millis::now().0).await
+        // Each send runs this long query, so it is written only once.
+        static OF_NODE: LazyLock<Arc<str>> = LazyLock::new(|| send_query(&next_id(), true));
+        static ALONE: LazyLock<Arc<str>> = LazyLock::new(|| send_query(&next_id(), false));
+        let sql = match self.db.node() {
+            Some(_) => OF_NODE.clone(),
+            None => ALONE.clone(),
+        };
+        self.find_send(chat, sql, Millis::now().0).await
     }
 
     /// The pending send behind the row `id` that has had the fewest attempts. Trying it shows
@@ -97,29 +106,18 @@ impl Store {
                                            OR failing.queued_at = outbox.queued_at)))
               ORDER BY attempts, id {direction} LIMIT 1)"
         );
-        self.find_send(chat, &chosen_id, id).await
+        let sql = send_query(&chosen_id, self.db.node().is_some());
+        self.find_send(chat, sql, id).await
     }
 
-    /// Reads the row that the SQL expression `chosen_id` names, in which `$5` is `argument`. A node
-    /// finds nothing once its lease has ended.
+    /// Runs a [`send_query`], in which `$5` is `argument`.
     async fn find_send(
         &self,
         chat: Chat,
-        chosen_id: &str,
+        sql: Arc<str>,
         argument: i64,
     ) -> Result<Option<NextSend>> {
         let node = self.db.node();
-        let has_lease = match node {
-            Some(_) => "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())",
-            None => "TRUE",
-        };
-        let rank = rank_of_chat();
-        let sql = format!(
-            "{SELECT},
-             EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id),
-             {rank}
-             FROM outbox WHERE {has_lease} AND id = {chosen_id}"
-        );
         let find = move |db: &Connection| {
             let scope = chat.scope();
             let params = (
@@ -178,6 +176,24 @@ impl Store {
         };
         self.db.read(sweep).await
     }
+}
+
+/// A query for the row that the SQL expression `chosen_id` names. A node finds nothing once its
+/// lease has ended.
+fn send_query(chosen_id: &str, is_node: bool) -> Arc<str> {
+    let has_lease = if is_node {
+        "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())"
+    } else {
+        "TRUE"
+    };
+    let rank = rank_of_chat();
+    let sql = format!(
+        "{SELECT},
+         EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id),
+         {rank}
+         FROM outbox WHERE {has_lease} AND id = {chosen_id}"
+    );
+    sql.into()
 }
 
 /// An expression for the id of a chat's next row. `$5` is the time.

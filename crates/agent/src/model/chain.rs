@@ -49,6 +49,14 @@ impl<'a> Chain<'a> {
         &self.backends[self.current.unwrap_or(0)]
     }
 
+    /// Gives the conversation other tools. Before any model has answered, [`ask`](Self::ask) does
+    /// that.
+    pub(super) fn renew_tools(&self, conversation: &mut Conversation, offered: &Offered) {
+        if self.current.is_some() {
+            conversation.tools = self.current().usable_tools(offered);
+        }
+    }
+
     /// Gets one step answered. `number` is the step's place in its turn.
     pub(super) async fn ask(
         &mut self,

@@ -90,13 +90,13 @@ impl Agent for Model {
         &self.settings.primary.model
     }
 
-    async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+    async fn respond(&self, mut turn: Turn) -> Result<Answer, AgentError> {
         let mut conversation = Conversation::new(
             &self.settings.masked_system_prompt(),
             turn.prompt_entry().clone(),
         );
-        conversation.history = turn.history().to_vec();
-        conversation.pictures = memory::read_pictures(turn.history()).await;
+        conversation.history = turn.take_history();
+        conversation.pictures = memory::read_pictures(&conversation.history).await;
         conversation.cache_key = Some(turn.session_id().to_string());
         self.attach_files(&mut conversation, &turn).await;
 

@@ -84,7 +84,7 @@ impl<'a> Work<'a> {
         let mut position = Position::read(self.host.open_journal())?;
         conversation.steps.append(&mut position.steps);
         let mut offered = toolbox.offer(self.host, self.is_subagent).await;
-        conversation.tools = self.chain.current().usable_tools(&offered);
+        self.chain.renew_tools(conversation, &offered);
         let first = conversation.steps.len() as u32 + 1;
         for number in first..=max_steps {
             conversation.forget_old_results(MAX_RESULT_BYTES);
@@ -110,7 +110,7 @@ impl<'a> Work<'a> {
             // Some servers have a tool that switches on more of them, for the model to use at once.
             if offered.is_outdated() {
                 offered = toolbox.offer(self.host, self.is_subagent).await;
-                conversation.tools = self.chain.current().usable_tools(&offered);
+                self.chain.renew_tools(conversation, &offered);
             }
         }
         let detail = format!("{max_steps} steps were not enough (agent.max_steps)");

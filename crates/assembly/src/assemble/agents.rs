@@ -39,7 +39,7 @@ impl Assembler<'_> {
         let words = table.command.as_ref().map_or(&[][..], |words| &words.0);
         let key = sections.key("agent");
         let launch = self.launch_for_model(&key, words, folder, &table.pass_env, &table.env)?;
-        Ok(Arc::new(lanegate_agent::Acp::new(launch)))
+        Ok(Arc::new(lanegate_acp::Acp::new(launch)))
     }
 
     #[cfg(not(feature = "acp"))]

@@ -4,7 +4,8 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, update, with,
+    append, count, field, has_value, into_object, into_objects, list, push_call, take, text,
+    update, with,
 };
 use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
 use crate::Api;
@@ -49,12 +50,12 @@ impl Wire for ChatCompletions {
         let messages: Vec<_> = system.into_iter().chain(earlier).chain(current).collect();
         let body = json!({
             "model": request.settings.model,
-            "tools": request.tools(write_tool),
             limit: request.max_tokens(),
             "store": request.settings.is_openai_itself().then_some(false),
             "stream": request.is_streamed,
             "stream_options": request.is_streamed.then(|| json!({ "include_usage": true })),
         });
+        let body = with(body, "tools", request.tools(write_tool));
         with(body, "messages", messages)
     }
 
@@ -81,9 +82,16 @@ impl Wire for ChatCompletions {
             Value::Null => take(&mut event, "/x_groq/usage"),
             usage => usage,
         };
-        let fields =
-            json!({ "finish_reason": finish_reason, "usage": usage, "model": event["model"] });
-        update(&mut partial.fields, into_object(fields));
+        let model = take(&mut event, "/model");
+        for (name, value) in [
+            ("finish_reason", finish_reason),
+            ("usage", usage),
+            ("model", model),
+        ] {
+            if has_value(&value) {
+                partial.fields.insert(name.to_owned(), value);
+            }
+        }
     }
 
     fn assemble(&self, partial: Partial) -> Value {
@@ -94,8 +102,9 @@ impl Wire for ChatCompletions {
             ..
         } = partial;
         message.insert("tool_calls".to_owned(), items.into());
-        let choice = json!({ "message": message, "finish_reason": fields.remove("finish_reason") });
-        fields.insert("choices".to_owned(), json!([choice]));
+        let choice = json!({ "finish_reason": fields.remove("finish_reason") });
+        let choice = with(choice, "message", message);
+        fields.insert("choices".to_owned(), vec![choice].into());
         fields.into()
     }
 
@@ -250,7 +259,7 @@ fn assistant_message(content: Value, calls: Vec<Value>) -> Value {
     } else {
         content
     };
-    let mut message = json!({ "role": "assistant", "content": content });
+    let mut message = with(json!({ "role": "assistant" }), "content", content);
     if !calls.is_empty() {
         message["tool_calls"] = calls.into();
     }

@@ -24,12 +24,20 @@ pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Takes out what is at a JSON pointer.
-pub(super) fn take(value: &mut Value, pointer: &str) -> Value {
-    value
-        .pointer_mut(pointer)
-        .map(Value::take)
-        .unwrap_or_default()
+/// Takes out what is at a path such as `/choices/0/delta`. This runs for each event of a stream, and
+/// `Value::pointer_mut` would allocate for each segment.
+pub(super) fn take(mut value: &mut Value, path: &str) -> Value {
+    for segment in path.split('/').skip(1) {
+        let inner = match segment.parse::<usize>() {
+            Ok(index) => value.get_mut(index),
+            Err(_) => value.get_mut(segment),
+        };
+        let Some(inner) = inner else {
+            return Value::Null;
+        };
+        value = inner;
+    }
+    value.take()
 }
 
 pub(super) fn into_object(value: Value) -> Map<String, Value> {
@@ -71,14 +79,14 @@ pub(super) fn append(object: &mut Map<String, Value>, name: &str, more: &str) {
     }
 }
 
-/// Copies the fields that have a value. Streams repeat a field as null or `""` when they have
-/// nothing new for it.
+/// Streams repeat a field as null or `""` when they have nothing new for it.
+pub(super) fn has_value(value: &Value) -> bool {
+    !value.is_null() && value != ""
+}
+
+/// Copies the fields that [have a value](has_value).
 pub(super) fn update(object: &mut Map<String, Value>, newer: Map<String, Value>) {
-    object.extend(
-        newer
-            .into_iter()
-            .filter(|(_, value)| !value.is_null() && value != ""),
-    );
+    object.extend(newer.into_iter().filter(|(_, value)| has_value(value)));
 }
 
 /// Merges `extra` into `object`, at every depth.

@@ -119,12 +119,12 @@ impl<S: Next<Request>> Service<Request> for Slotted<Request, S> {
 
     fn call(&mut self, request: Request) -> Self::Future {
         let Some(mut layered) = self.layered.clone() else {
-            return self.inner.clone().run(request);
+            return Box::pin(self.inner.clone().run(request));
         };
         let job = request.job.clone();
         if request.is_urgent() {
             job.place.enter_slot();
-            return self.inner.clone().run(request);
+            return Box::pin(self.inner.clone().run(request));
         }
         job.journal.lock().stays_in_memory = true;
         Box::pin(async move {
@@ -151,7 +151,7 @@ impl<S: Next<Admitted>> Service<Admitted> for Slotted<Admitted, S> {
 
     fn call(&mut self, admitted: Admitted) -> Self::Future {
         let Some(layered) = self.layered.clone() else {
-            return self.inner.clone().run(admitted);
+            return Box::pin(self.inner.clone().run(admitted));
         };
         let job = admitted.request.job.clone();
         job.journal.lock().stays_in_memory = true;

@@ -134,7 +134,6 @@ CREATE TABLE model_calls (
     cache_write_tokens BIGINT NOT NULL,
     is_cut             BOOLEAN NOT NULL
 );
-CREATE INDEX model_calls_by_user ON model_calls (user_id, at);
 
 CREATE TABLE problems (
     kind           TEXT NOT NULL,

@@ -151,7 +151,6 @@ CREATE TABLE model_calls (
     cache_write_tokens INTEGER NOT NULL,
     is_cut             INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX model_calls_by_user ON model_calls (user_id, at);
 
 -- What the owner has been notified of. It holds nothing about people.
 CREATE TABLE problems (

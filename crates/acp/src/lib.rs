@@ -1,5 +1,5 @@
 //! An external agent that speaks the Agent Client Protocol: one process, and one of its sessions
-//! for each conversation.
+//! for each conversation. Not stable API.
 
 mod connection;
 mod tool;
