@@ -1,4 +1,5 @@
-//! A daily quota of messages for each user.
+//! A daily quota of messages for each user, to show a plugin that keeps counts. For a real limit,
+//! use `[[budgets]]`.
 //!
 //!     cargo run --example daily_quota
 //!
@@ -13,7 +14,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
 
-use lanegate::{Admission, Context, Gateway, HookResult, MessageEvent, plugin_fn};
+use lanegate::{Admission, Context, Gateway, HookResult, MessageEvent, UserErase, plugin_fn};
 use serde::Deserialize;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -41,11 +42,22 @@ async fn check_quota(message: MessageEvent, ctx: Context, per_day: i64) -> HookR
     Ok(Admission::reply(text))
 }
 
+async fn erase(person: UserErase, ctx: Context) -> HookResult {
+    let ending = format!("/{}/{}", person.platform(), person.user_id());
+    for key in ctx.state().keys("").await? {
+        if key.ends_with(&ending) {
+            ctx.state().remove(&key).await?;
+        }
+    }
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let quota = plugin_fn("daily_quota", |hooks| {
         let config: Config = hooks.config()?;
         let per_day = config.per_day.unwrap_or(DEFAULT_PER_DAY);
         hooks.post_gateway_admission(move |message, ctx| check_quota(message, ctx, per_day));
+        hooks.on_user_erase(erase);
         Ok(())
     });
     Gateway::new().plugin(quota).main()

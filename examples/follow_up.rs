@@ -11,14 +11,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use lanegate::{
-    Admission, Context, Gateway, HookResult, MessageEvent, Reply, Route, Timer, plugin_fn,
+    Admission, Context, Gateway, HookResult, MessageEvent, Reply, Route, Timer, UserErase,
+    plugin_fn,
 };
 
 async fn queue(message: MessageEvent, ctx: Context) -> HookResult<Admission> {
     let Some(subject) = message.text().strip_prefix("follow up:") else {
         return Ok(Admission::Pass);
     };
-    let key = format!("task/{}", message.inbox_id());
+    let source = message.source();
+    let sender = source.user_id().unwrap_or_default();
+    let key = format!("{}/{sender}/{}", source.platform(), message.inbox_id());
     let task = (message.route(), subject.trim());
     ctx.set_timer(&key, Duration::from_secs(2), task).await?;
     // `recorded` puts this exchange into the transcript, so that the agent knows of it later.
@@ -31,10 +34,19 @@ async fn report(timer: Timer, ctx: Context) -> HookResult {
     Ok(ctx.send(&route, report, Some(timer.id())).await?)
 }
 
+async fn erase(person: UserErase, ctx: Context) -> HookResult {
+    let prefix = format!("{}/{}/", person.platform(), person.user_id());
+    for timer in ctx.timers(&prefix).await? {
+        ctx.cancel_timer(timer.key()).await?;
+    }
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let follow_up = plugin_fn("follow_up", |hooks| {
         hooks.post_gateway_admission(queue);
         hooks.on_timer(report);
+        hooks.on_user_erase(erase);
         Ok(())
     });
     Gateway::new().plugin(follow_up).main()

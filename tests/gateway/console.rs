@@ -62,7 +62,8 @@ async fn resume_continues_the_last_conversation_and_nothing_else_does() {
         .unwrap()
         .to_owned();
     let output = world.cli(&["sessions", "show", &id]).await;
-    assert!(output.out.contains("user: two\n\nassistant: re: two"));
+    assert!(output.out.contains("Z user: two\n"), "{}", output.out);
+    assert!(output.out.contains("Z assistant: re: two\n"));
 }
 
 #[tokio::test]

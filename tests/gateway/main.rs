@@ -73,6 +73,7 @@ mod platforms;
 mod polling;
 mod problems;
 mod promises;
+mod public;
 mod python;
 mod questions;
 mod real_model;

@@ -83,11 +83,17 @@ impl World {
         messages.map(said).collect()
     }
 
-    /// The latest session's transcript, as `lanegate sessions show` prints it.
+    /// The latest session's transcript, as paragraphs of `role: content`.
     pub(crate) async fn shown_transcript(&self) -> String {
         let sessions = self.json(&["sessions"]).await;
         let id = sessions[0]["session_id"].as_str().unwrap();
-        self.cli(&["sessions", "show", id]).await.out
+        let shown = self.json(&["sessions", "show", id]).await;
+        let paragraph = |entry: &serde_json::Value| {
+            let [role, content] = ["role", "content"].map(|key| entry[key].as_str().unwrap());
+            format!("{role}: {content}\n\n")
+        };
+        let entries = shown["transcript"].as_array().unwrap();
+        entries.iter().map(paragraph).collect()
     }
 
     /// Waits for the bot's `number`th request for an approval on Telegram, until it can be

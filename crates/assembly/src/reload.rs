@@ -201,6 +201,7 @@ fn has_same_agent(old: &Config, new: &Config, profile: &str) -> bool {
     let paths: [&[&str]; 2] = [&["mcp"], &["agent", "tool_timeout"]];
     old.environment == new.environment
         && agent_keys(old) == agent_keys(new)
+        && old.file.handoff.is_some() == new.file.handoff.is_some()
         && !paths.iter().any(|path| differs(old, new, path))
 }
 

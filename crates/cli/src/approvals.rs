@@ -2,7 +2,7 @@
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_server::views::json_time;
-use lanegate_store::{StandingApproval, Store};
+use lanegate_store::{Actor, StandingApproval, Store};
 use serde_json::{Value, json};
 
 use crate::report::{Report, time};
@@ -40,7 +40,7 @@ pub(crate) async fn approvals(store: &Store, args: Args) -> Result<Report> {
 
 /// Revokes every approval if there is no `id`.
 async fn revoke(store: &Store, id: Option<i64>, as_json: bool) -> Result<Report> {
-    let count = store.revoke_approvals(id).await?;
+    let count = store.revoke_approvals(id, Actor::CommandLine).await?;
     if let Some(id) = id
         && count == 0
     {

@@ -4,10 +4,13 @@
 //! printed here. The `lanegate` crate calls [`main`] from `Gateway::main`.
 
 mod approvals;
+mod audit;
 mod backup;
 mod chat;
 mod check;
+mod dates;
 mod doctor;
+mod handoffs;
 mod hooks;
 mod import;
 mod init;
@@ -76,15 +79,15 @@ enum Command {
     Why(why::Args),
     /// Run a message again that was set aside
     Retry(retry::Args),
-    /// List, approve and revoke strangers' access
+    /// List, approve, deny and revoke strangers' access
     Pairing(pairing::Args),
-    /// List sessions, and read their transcripts
+    /// List and search sessions, and read their transcripts
     Sessions(sessions::Args),
     /// List, retry and drop what has not been delivered
     Outbox(outbox::Args),
     /// List, run, pause and remove schedules and reminders
     Schedules(schedules::Args),
-    /// Show tokens by session and model, failed model calls, and models that no longer exist
+    /// Show tokens, cost and budgets, failed model calls, and models that no longer exist
     Usage(usage::Args),
     /// List and revoke the approvals that last for a session, or always
     Approvals(approvals::Args),
@@ -95,8 +98,12 @@ enum Command {
     Import(import::Args),
     /// Create a new plugin
     Plugins(plugins::Args),
-    /// Export or erase what is stored about one person
+    /// Ban a person, or export or erase what is stored about them
     Users(users::Args),
+    /// List and close the conversations that staff have taken over
+    Handoffs(handoffs::Args),
+    /// Show who has approved, banned, paired and handed off
+    Audit(audit::Args),
     /// Copy the home folder and its database. The gateway may keep running
     Backup {
         /// A folder that does not exist yet
@@ -169,8 +176,10 @@ fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Nodes(args) => on_store(&home, async |store| nodes::nodes(store, &args).await),
         Command::Completions { shell } => Ok(completions(platforms, shell)),
         Command::Schema => schema(platforms),
-        Command::Users(args) => {
-            on_store(&home, async |store| users::users(store, &home, args).await)
+        Command::Users(args) => users::users(extensions, &home, args),
+        Command::Handoffs(args) => handoffs::handoffs(extensions, &home, args),
+        Command::Audit(args) => {
+            on_store(&home, async |store| audit::audit(store, &home, args).await)
         }
         Command::Schedules(args) => schedules::schedules(extensions, &home, args),
         Command::Hooks(args) => hooks::hooks(extensions, &home, args),
@@ -182,10 +191,12 @@ fn dispatch(extensions: Extensions, cli: Cli) -> Result<ExitCode> {
         Command::Pairing(args) => {
             on_store(&home, async |store| pairing::pairing(store, args).await)
         }
-        Command::Sessions(args) => {
-            on_store(&home, async |store| sessions::sessions(store, args).await)
+        Command::Sessions(args) => on_store(&home, async |store| {
+            sessions::sessions(store, &home, args).await
+        }),
+        Command::Usage(args) => {
+            on_store(&home, async |store| usage::usage(store, &home, args).await)
         }
-        Command::Usage(args) => on_store(&home, async |store| usage::usage(store, args).await),
         Command::Approvals(args) => {
             on_store(&home, async |store| approvals::approvals(store, args).await)
         }
@@ -207,7 +218,7 @@ fn completions(platforms: &Platforms, shell: clap_complete::Shell) -> Report {
 }
 
 /// Runs a command that needs only the store, so it works even if the rest of the config is broken.
-fn on_store(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<Report>) -> Result<Report> {
+fn on_store<T>(home: &Path, command: impl AsyncFnOnce(&Store) -> Result<T>) -> Result<T> {
     if !home.is_dir() {
         return refuse(format!(
             "{} does not exist: no gateway has run there. Check --home",

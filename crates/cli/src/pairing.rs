@@ -5,7 +5,7 @@
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::Platform;
 use lanegate_server::views::paired_user;
-use lanegate_store::{Approval, PairedUser, Store};
+use lanegate_store::{Actor, Approval, PairedUser, Store};
 use lanegate_util::Millis;
 use serde_json::{Value, json};
 
@@ -31,6 +31,11 @@ enum Action {
         /// The code that the stranger got, or a request id from the list
         code: String,
     },
+    /// Turn a request down. Its sender is told, and gets no new code for a day
+    Deny {
+        /// A request id from the list
+        request: String,
+    },
     /// Take a paired user's access away
     Revoke {
         /// The platform's name, such as telegram
@@ -41,7 +46,7 @@ enum Action {
         #[arg(long, value_name = "NAME")]
         account: Option<String>,
     },
-    /// Forget the waiting requests, to make room for new ones
+    /// Forget the waiting requests, without a word to their senders
     ClearPending,
 }
 
@@ -49,6 +54,7 @@ pub(crate) async fn pairing(store: &Store, args: Args) -> Result<Report> {
     match args.action.unwrap_or(Action::List) {
         Action::List => list(store, args.json).await,
         Action::Approve { platform, code } => approve(store, &platform, code).await,
+        Action::Deny { request } => deny(store, request).await,
         Action::Revoke {
             platform,
             user,
@@ -63,7 +69,12 @@ pub(crate) async fn pairing(store: &Store, args: Args) -> Result<Report> {
 
 async fn approve(store: &Store, platform: &str, code: String) -> Result<Report> {
     let approval = store
-        .approve_pairing(Platform::new(platform), code, Millis::now())
+        .approve_pairing(
+            Platform::new(platform),
+            code,
+            Millis::now(),
+            Actor::CommandLine,
+        )
         .await?;
     match approval {
         Approval::Approved(user) => Ok(Report::line(format!(
@@ -84,6 +95,20 @@ async fn approve(store: &Store, platform: &str, code: String) -> Result<Report> 
     }
 }
 
+async fn deny(store: &Store, request_id: String) -> Result<Report> {
+    let Some(user) = store
+        .decide_pairing(request_id, false, Actor::CommandLine)
+        .await?
+    else {
+        return refuse("no waiting request has that id; `lanegate pairing list` shows them");
+    };
+    Ok(Report::line(format!(
+        "{} (id {}) is not let in.",
+        name(&user),
+        user.user_id
+    )))
+}
+
 async fn revoke(
     store: &Store,
     platform: &str,
@@ -91,7 +116,12 @@ async fn revoke(
     account: Option<String>,
 ) -> Result<Report> {
     let count = store
-        .revoke_pairing(Platform::new(platform), account, user.trim().to_owned())
+        .revoke_pairing(
+            Platform::new(platform),
+            account,
+            user.trim().to_owned(),
+            Actor::CommandLine,
+        )
         .await?;
     if count == 0 {
         return refuse(format!(

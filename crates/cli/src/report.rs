@@ -34,6 +34,16 @@ impl Report {
         }
     }
 
+    /// A table as CSV. Pass each cell that holds someone's words through [`csv_text`].
+    pub(crate) fn csv(rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<Self> {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for row in rows {
+            writer.write_record(row)?;
+        }
+        let bytes = writer.into_inner().map_err(|error| error.into_error())?;
+        Ok(Self::verbatim(String::from_utf8_lossy(&bytes)))
+    }
+
     pub(crate) fn text(&self) -> &str {
         &self.text
     }
@@ -45,11 +55,11 @@ impl Report {
     }
 
     /// Adds rows with their columns aligned.
-    pub(crate) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
+    pub(crate) fn table<Row: AsRef<[String]>>(&mut self, rows: impl IntoIterator<Item = Row>) {
         let mut table = TabWriter::new(Vec::new()).minwidth(0).padding(2);
         for row in rows {
             // Writing to memory cannot fail.
-            let _ = writeln!(table, "{}", tab_separated(&row));
+            let _ = writeln!(table, "{}", tab_separated(row.as_ref()));
         }
         let aligned = table.into_inner().unwrap_or_default();
         for line in String::from_utf8_lossy(&aligned).lines() {
@@ -116,6 +126,27 @@ fn tab_separated(row: &[String]) -> String {
         line.push('\t');
     }
     line + &printable(last).replace(char::is_whitespace, " ")
+}
+
+/// Keeps a cell from being read as a formula, by a spreadsheet that splits at commas or at
+/// semicolons.
+pub(crate) fn csv_text(text: &str) -> String {
+    let escape = |piece: &str| {
+        let is_formula = piece
+            .trim_start_matches([' ', '"'])
+            .starts_with(['=', '+', '-', '@']);
+        if is_formula {
+            format!("'{piece}")
+        } else {
+            piece.to_owned()
+        }
+    };
+    let one_line = printable(text).replace(char::is_whitespace, " ");
+    one_line
+        .split(';')
+        .map(escape)
+        .collect::<Vec<_>>()
+        .join(";")
 }
 
 /// Formats a time as RFC 3339, to the second.

@@ -11,7 +11,9 @@ use serde_json::{Map, Value, json};
 use strum::VariantNames;
 
 use super::schema::File;
-use super::values::{Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text, WebUrl, Words};
+use super::values::{
+    Amount, Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text, WebUrl, Words,
+};
 
 /// A string with a variable in it can stand for any value.
 const VARIABLE: &str = r"\$\{";
@@ -42,6 +44,11 @@ described! {
         "type": ["integer", "string"],
         "minimum": 1,
         "pattern": format!("^[0-9]+$|{VARIABLE}"),
+    },
+    Amount: {
+        "type": ["number", "string"],
+        "minimum": 0,
+        "pattern": format!("^[0-9.]+$|{VARIABLE}"),
     },
     Span: {
         "type": "string",

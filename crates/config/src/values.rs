@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use strum::VariantNames;
 use url::Url;
 
+const MAX_AMOUNT: f64 = 1e15;
 const MAX_DURATION: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// A string, a whole number or a boolean, as trimmed text.
@@ -133,6 +134,25 @@ impl<'de> Deserialize<'de> for Count {
             Ok(count @ 1..=100_000_000) => Ok(Self(count)),
             _ => Err(D::Error::custom(
                 "expected a whole number from 1 to 100000000",
+            )),
+        }
+    }
+}
+
+/// A number from 0 on, which may have decimals.
+#[derive(Clone, Copy, Debug)]
+pub struct Amount(pub f64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let number = match toml::Value::deserialize(deserializer)? {
+            toml::Value::Float(number) => Some(number),
+            other => text::<D::Error>(other)?.parse().ok(),
+        };
+        match number {
+            Some(amount @ 0.0..=MAX_AMOUNT) => Ok(Self(amount)),
+            _ => Err(D::Error::custom(
+                "expected a number such as 100000 or 2.50, with no unit and no commas",
             )),
         }
     }

@@ -281,6 +281,8 @@ pub enum AgentErrorKind {
     ToolsRefused,
     /// The provider's content filter blocked the request.
     Filtered,
+    /// One of the gateway's budgets is used up, so the model was not asked.
+    OverBudget,
 }
 
 /// A failed turn. The detail goes to the log and `lanegate why`, never to the chat.

@@ -271,6 +271,11 @@ impl MessageEvent {
         self
     }
 
+    pub fn without_quote(mut self) -> Self {
+        Arc::make_mut(&mut self.inbound).quote = None;
+        self
+    }
+
     pub fn addressee(&self) -> Addressee {
         self.inbound.addressee()
     }

@@ -39,6 +39,7 @@ mod message;
 mod message_context;
 mod outcome;
 mod part;
+mod people;
 mod plugin;
 #[doc(hidden)]
 pub mod registered;
@@ -57,7 +58,8 @@ pub mod webhook;
 
 pub use adapter::{
     Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files,
-    Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses, Streams, Thread, Threads,
+    Mentions, NewThreads, Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses, Streams,
+    Thread, Threads,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
@@ -73,6 +75,7 @@ pub use media::{Attachment, File};
 pub use message::{Addressee, Inbound};
 pub use outcome::Outcome;
 pub use part::{Part, PartKind, Quote};
+pub use people::UserErase;
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
 pub use reply::{Reply, SendKind};
 pub use route::{Account, Route};

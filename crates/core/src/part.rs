@@ -127,8 +127,10 @@ impl Part {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quote {
     message_id: String,
-    text: String,
+    pub(crate) text: String,
     author: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author_id: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) attachments: Vec<Attachment>,
 }
@@ -140,6 +142,7 @@ impl Quote {
             message_id: message_id.into(),
             text: text.into(),
             author: None,
+            author_id: None,
             attachments: Vec::new(),
         }
     }
@@ -148,6 +151,13 @@ impl Quote {
     #[must_use]
     pub fn with_author(mut self, name: impl Into<String>) -> Self {
         self.author = Some(name.into());
+        self
+    }
+
+    /// Sets its author's id, by which an admin's reply can ban them. Leave it unset for this bot.
+    #[must_use]
+    pub fn with_author_id(mut self, id: impl Into<String>) -> Self {
+        self.author_id = Some(id.into());
         self
     }
 
@@ -171,6 +181,11 @@ impl Quote {
     /// Its author's display name.
     pub fn author(&self) -> Option<&str> {
         self.author.as_deref()
+    }
+
+    /// The platform's id for its author, unless that is unknown or this bot.
+    pub fn author_id(&self) -> Option<&str> {
+        self.author_id.as_deref()
     }
 
     /// The files of the quoted message.

@@ -9,7 +9,7 @@ use crate::registered::{Callback, PluginCommand, Registered};
 use crate::{
     Admission, BoxError, ButtonPress, CommandCall, CommandVerdict, Context, Dispatch,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
-    SessionReset, Startup, Timer, TurnEnd, TurnStart,
+    SessionReset, Startup, Timer, TurnEnd, TurnStart, UserErase,
 };
 
 /// What a hook returns. An error counts as a failure of the hook, as does a panic or a missed
@@ -335,6 +335,19 @@ impl Hooks {
         F: Future<Output = HookResult> + Send + 'static,
     {
         self.registered.on_timer.push(named("on_timer", hook));
+    }
+
+    /// Runs when `lanegate users erase` erases a person. Delete what the plugin has stored about
+    /// them. If it fails, the command says so, and can be run again.
+    pub fn on_user_erase<F>(
+        &mut self,
+        hook: impl Fn(UserErase, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult> + Send + 'static,
+    {
+        self.registered
+            .on_user_erase
+            .push(named("on_user_erase", hook));
     }
 
     /// Adds the chat command `/name`, also written `!name`. A name has up to 32 lower-case letters,

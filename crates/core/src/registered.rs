@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::{
     Admission, ButtonPress, CommandCall, CommandVerdict, Context, Detail, Dispatch, HookResult,
     MessageChange, MessageEvent, Reply, SendEvent, SendVerdict, Session, SessionFinalize,
-    SessionReset, Startup, Timer, ToolSpec, ToolVerdict, TurnEnd, TurnEvent, TurnStart,
+    SessionReset, Startup, Timer, ToolSpec, ToolVerdict, TurnEnd, TurnEvent, TurnStart, UserErase,
 };
 
 pub type Call<E, V> =
@@ -37,6 +37,7 @@ pub struct Registered {
     pub on_unauthorized: Vec<Callback<MessageEvent, ()>>,
     pub on_startup: Vec<Callback<Startup, ()>>,
     pub on_timer: Vec<Callback<Timer, ()>>,
+    pub on_user_erase: Vec<Callback<UserErase, ()>>,
     pub tool_guards: Vec<Callback<TurnEvent<Detail>, ToolVerdict>>,
     /// This list and the next each hold several kinds of hook, which differ in their names.
     pub turn_texts: Vec<Callback<TurnEvent<Detail>, Option<String>>>,
@@ -67,6 +68,7 @@ impl Registered {
             names(&self.on_unauthorized),
             names(&self.on_startup),
             names(&self.on_timer),
+            names(&self.on_user_erase),
             names(&self.tool_guards),
             names(&self.turn_texts),
             names(&self.turn_observers),

@@ -23,6 +23,8 @@ pub struct Reply {
     pub(crate) files: Vec<File>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reaction: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    mentions: Vec<String>,
     /// The plugin that its buttons' presses go back to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) plugin: Option<String>,
@@ -47,6 +49,7 @@ impl Reply {
             buttons: Vec::new(),
             files: Vec::new(),
             reaction: None,
+            mentions: Vec::new(),
             plugin: None,
             authorship: Default::default(),
         }
@@ -82,6 +85,19 @@ impl Reply {
             reaction: Some(emoji.into()).filter(|emoji| !emoji.trim().is_empty()),
             ..self
         }
+    }
+
+    /// Pings the person with this id, in a message that follows the text. A reply keeps its first
+    /// 20 mentions. Nothing in the text itself is turned into a ping.
+    #[must_use]
+    pub fn with_mention(mut self, user_id: impl Into<String>) -> Self {
+        self.mentions.push(user_id.into());
+        self
+    }
+
+    /// The ids of the people whom it pings.
+    pub fn mentions(&self) -> &[String] {
+        &self.mentions
     }
 
     /// Its buttons.
@@ -127,6 +143,7 @@ impl Reply {
             && self.buttons.is_empty()
             && self.files.is_empty()
             && self.reaction.is_none()
+            && self.mentions.is_empty()
     }
 }
 

@@ -13,6 +13,7 @@ mod chat_commands;
 pub mod command;
 mod consult;
 mod decide;
+mod erasure;
 mod event;
 mod hook;
 mod hook_context;

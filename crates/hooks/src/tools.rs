@@ -10,6 +10,9 @@ use crate::hook::Hook;
 use crate::plugin::LoadedPlugin;
 use crate::{HookContext, Registry};
 
+/// The built-in tools in whose place a plugin may bring its own.
+const REPLACEABLE: [&str; 2] = ["cronjob", "handoff"];
+
 /// What a tool gives the model: its output, or the text of its error.
 type Answer = Result<String, String>;
 
@@ -95,8 +98,7 @@ impl Registry {
                 r#"the parameters of the tool `{name}` must be a JSON Schema with "type": "object""#
             ));
         }
-        // A plugin may bring a scheduler of its own.
-        let is_reserved = BUILTIN_TOOLS.contains(&name) && name != "cronjob";
+        let is_reserved = BUILTIN_TOOLS.contains(&name) && !REPLACEABLE.contains(&name);
         let owner = if is_reserved || name.starts_with("mcp__") {
             "the gateway".to_owned()
         } else if let Some((first, first_position, _)) = self.find_tool(&plugin.profile, name)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use lanegate_core::host::Meter;
+use lanegate_core::host::{CallSize, Meter, Reservation};
 use lanegate_core::{ApiCall, ApiReply, Draft, Ending, ToolCall};
 use parking_lot::Mutex;
 
@@ -84,6 +84,7 @@ impl Client {
         let mut delays = backoff.with_max_times(RETRIES as usize).build();
         let mut patience = asker.patience;
         loop {
+            let _reservation = self.reserve(conversation, &call, asker.meter).await?;
             let request = Request {
                 settings: &self.settings,
                 quirks: &quirks,
@@ -134,6 +135,25 @@ impl Client {
             tracing::warn!("asking the model again in {wait:.1?}: {failure}");
             tokio::time::sleep(wait).await;
         }
+    }
+
+    async fn reserve(
+        &self,
+        conversation: &Conversation,
+        call: &ApiCall,
+        meter: &dyn Meter,
+    ) -> Result<Reservation, Failure> {
+        if !meter.has_budgets() {
+            return Ok(None);
+        }
+        let size = CallSize {
+            request_bytes: conversation.size(),
+            max_output_tokens: self.settings.max_tokens,
+        };
+        meter
+            .reserve(call, size)
+            .await
+            .map_err(Failure::not_allowed)
     }
 
     /// Begins the record of a request that hooks and `lanegate usage` see.
@@ -245,6 +265,7 @@ impl Client {
         reply.cache_read_tokens = tokens.cache_read;
         reply.cache_write_tokens = tokens.cache_write;
         reply.reasoning_tokens = tokens.reasoning;
+        reply.cost = tokens.cost;
         reply.finish_reason = String::from(match ending {
             Ending::Cut | Ending::WindowFull | Ending::OutOfSteps | Ending::Stopped => "length",
             Ending::Refused | Ending::Filtered => "content_filter",

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lanegate_core::host::Meter;
+use lanegate_core::host::{CallSize, Meter};
 use lanegate_core::{ApiCall, ApiReply, Attachment, Finding, Usage, async_trait};
 use lanegate_media::{Transcriber, TranscriptionError};
 use lanegate_util::plain_file_name;
@@ -17,6 +17,8 @@ use crate::http::Http;
 
 /// Each request holds its voice note in memory.
 const REQUESTS_AT_ONCE: usize = 4;
+/// A rough guess, for budgets, of how much audio costs as many tokens as a byte of text.
+const AUDIO_BYTES_PER_TEXT_BYTE: usize = 32;
 /// Many hours of speech fit in this.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// One second of silence in Ogg Opus, the format of most voice notes. Some servers take only WAV.
@@ -78,6 +80,7 @@ impl TranscriptionClient {
         reply.model = settings.model.clone();
         reply.text = text.to_owned();
         reply.usage = Usage::new(tokens("input_tokens"), tokens("output_tokens"));
+        reply.cost = answer["usage"]["cost"].as_f64();
         Ok(reply)
     }
 }
@@ -106,6 +109,13 @@ impl Transcriber for TranscriptionClient {
         call.provider = Provider::OpenAi.to_string();
         call.model = self.settings.model.clone();
         call.retry_count = retry_count;
+        let size = CallSize {
+            request_bytes: audio.len() / AUDIO_BYTES_PER_TEXT_BYTE,
+            max_output_tokens: None,
+        };
+        let reservation = meter.reserve(&call, size).await;
+        let _reservation =
+            reservation.map_err(|error| TranscriptionError::permanent(error.to_string()))?;
         meter.api_started(&call);
         let began = Instant::now();
         let result = self.request(audio, note.media_type()).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lanegate_core::{Reply, Route, SendKind, SessionId};
 use lanegate_hooks::{Filtered, HookContext, Registry};
 use lanegate_settings::Settings;
-use lanegate_store::{Commit, Extras, Held, OutboxRow, Part, Send, Store, StoreError};
+use lanegate_store::{Commit, Extras, HandoffPart, Held, OutboxRow, Part, Send, Store, StoreError};
 use lanegate_util::fail_point;
 
 use crate::Post;
@@ -28,6 +28,8 @@ pub struct Outgoing {
     pub more_profiles: Vec<String>,
     /// Whether it is said in the agent's name from outside, so that the agent must learn of it.
     pub is_announcement: bool,
+    /// Set if it goes to the staff's chat, as a part of a hand-off.
+    pub handoff: Option<HandoffPart>,
 }
 
 impl Outgoing {
@@ -40,6 +42,7 @@ impl Outgoing {
             session_id: None,
             more_profiles: Vec::new(),
             is_announcement: false,
+            handoff: None,
         }
     }
 }
@@ -115,6 +118,7 @@ impl Outbox<'_> {
             session_id,
             more_profiles,
             is_announcement,
+            handoff,
             ..
         } = outgoing;
         let renderer = Renderer {
@@ -129,9 +133,12 @@ impl Outbox<'_> {
             Filtered::Dropped => return None,
             Filtered::Passed(reply) => {
                 let buttons = assign_tokens(&reply, hook_context, session_id);
-                let parts = renderer
+                let mut parts = renderer
                     .parts(hook_context, &route, &reply, buttons.as_ref())
                     .await;
+                for part in &mut parts {
+                    part.extras.handoff.clone_from(&handoff);
+                }
                 (parts, buttons)
             }
             Filtered::Held(plugin) => {
@@ -152,6 +159,7 @@ impl Outbox<'_> {
                         .collect(),
                     session_id,
                     is_announcement,
+                    handoff,
                 };
                 let extras = Extras {
                     held: Some(Box::new(held)),
@@ -191,6 +199,7 @@ impl Outbox<'_> {
             session_id: held.session_id,
             more_profiles: held.more_profiles,
             is_announcement: held.is_announcement,
+            handoff: held.handoff,
             ..Outgoing::new(row.kind, held.reply)
         };
         match self.filter(&hook_context, &row.route, &outgoing).await {

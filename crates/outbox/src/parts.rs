@@ -13,6 +13,7 @@ use tokio::io::AsyncReadExt;
 use crate::Post;
 
 const MAX_BUTTONS: usize = 25;
+const MAX_MENTIONS: usize = 20;
 /// With its ellipsis, this is within every platform's limit.
 const MAX_LABEL_CHARS: usize = 70;
 /// Tokens may have to be typed, so no two of these look alike.
@@ -60,7 +61,7 @@ pub(crate) struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// The reaction, then the text with its buttons, then the files.
+    /// The reaction, then the text with its buttons, then the files, then the mentions.
     pub(crate) async fn parts(
         &self,
         hook_context: &HookContext,
@@ -76,6 +77,15 @@ impl Renderer<'_> {
         parts.extend(self.text_with_buttons(route, reply, buttons));
         for file in reply.files() {
             parts.extend(self.file_parts(hook_context, route, file).await);
+        }
+        let ids: Vec<_> = reply
+            .mentions()
+            .iter()
+            .take(MAX_MENTIONS)
+            .cloned()
+            .collect();
+        if !ids.is_empty() {
+            parts.extend(self.with_fallback(route, &ids.join(" "), Instead::Mention(ids), None));
         }
         parts
     }
@@ -168,7 +178,7 @@ impl Renderer<'_> {
         parts
     }
 
-    /// Makes a row for a reaction or a file. Its `fallback` text is sent only if the platform
+    /// Makes a row for a reaction, a file or mentions. Its `fallback` text is sent only if the platform
     /// refuses that.
     fn with_fallback(
         &self,

@@ -9,15 +9,16 @@ use lanegate_core::{
 };
 use lanegate_hooks::OpenStep;
 use lanegate_settings::Grant;
-use lanegate_store::{StoreError, persistently};
+use lanegate_store::{Actor, AuditEntry, StoreError, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::timeout;
 
+use crate::approvers::{self, approvers_of, audit_entry, is_open_to_admins};
 use crate::invocation::Invocation;
 use crate::model_input::safe_name;
 use crate::prompts::{ApprovalScope, Decision, Prompt, Resolution, UserAnswer};
 use crate::request::Job;
-use crate::{Notice, Response, Services};
+use crate::{Approvers, Notice, Response, Services};
 
 /// How long an answer waits for earlier answers and stops. Their hooks are limited to one second,
 /// except for the hooks of `/new`.
@@ -129,7 +130,7 @@ fn read_attempt(
         return None;
     }
     let text = message.own_text();
-    let command = Invocation::parse(&services.hooks, source.profile(), &text);
+    let command = Invocation::parse(services, source.profile(), &text);
     let brings_more = brings_more(message);
     if let Some(command) = &command
         && command.name == PRESS_COMMAND
@@ -239,19 +240,13 @@ impl AnswerAttempt {
         }
         let grant = services.access().grant(source).await?;
         let is_admin = grant == Some(Grant::Admins);
-        let may_answer_own = services.access().may_approve(source, grant)
-            || !matches!(self.answer, UserAnswer::Approve(_));
-        let answerable: Vec<_> = self
-            .prompts
-            .iter()
-            .filter(|prompt| {
-                (is_admin && is_open_to_admins(prompt))
-                    || (prompt.is_requester(source) && may_answer_own)
-            })
-            .collect();
-
+        let may_answer = |prompt: &&Arc<Prompt>| match self.answer {
+            UserAnswer::Approve(_) => approvers::may_approve(services, prompt, source, grant),
+            _ => approvers::may_answer(prompt, source, grant),
+        };
+        let answerable: Vec<_> = self.prompts.iter().filter(may_answer).collect();
         let decided = if answerable.is_empty() {
-            Err(self.wrong_person())
+            Err(self.wrong_person(services))
         } else if self.approves_elsewhere(job, &answerable).await? {
             Err(Refusal {
                 notice: Notice::NotThatPrompt,
@@ -259,7 +254,7 @@ impl AnswerAttempt {
                 cause: "it replies to another message than the open prompt",
             })
         } else {
-            self.resolution(source, is_admin)
+            self.resolution(services, source, is_admin)
         };
         let resolution = match decided {
             Ok(resolution) => resolution,
@@ -288,6 +283,13 @@ impl AnswerAttempt {
                     job.keep_verdict(|kept| kept.has_answered = true);
                 }
                 store_decision(job, prompt, &decision).await?;
+            }
+            // A call must not run unless the log has its approval.
+            if !prompt.is_stored
+                && !prompt.resolution.initialized()
+                && let Some(entry) = entry_for(job, prompt, &decision)
+            {
+                persistently(|| services.store.audit(entry.clone())).await?;
             }
             if prompt.decide(decision.clone()) {
                 last_resolved = Some(prompt);
@@ -333,27 +335,42 @@ impl AnswerAttempt {
     }
 
     /// The refusal for a sender who may answer none of the prompts.
-    fn wrong_person(&self) -> Refusal {
-        let is_question = self
+    fn wrong_person(&self, services: &Services) -> Refusal {
+        let approval = self
             .prompts
             .iter()
-            .all(|prompt| prompt.kind == InputKind::Clarify);
-        if is_question {
-            Refusal {
-                notice: Notice::NotYourQuestion,
-                outcome: Outcome::Unauthorized,
-                cause: "only the person who was asked may answer",
+            .find(|prompt| prompt.kind == InputKind::Approval);
+        let approves = matches!(self.answer, UserAnswer::Approve(_));
+        let (notice, cause) = match approval.map(|prompt| approvers_of(services, prompt)) {
+            None => (
+                Notice::NotYourQuestion,
+                "only the person who was asked may answer",
+            ),
+            Some(Approvers::Admins) if approves => {
+                (Notice::AdminsMustApprove, "only an admin may approve")
             }
-        } else {
-            Refusal {
-                notice: Notice::MayNotAnswer,
-                outcome: Outcome::Unauthorized,
-                cause: "only an admin or a listed requester may answer",
-            }
+            Some(Approvers::Others) if approves => (
+                Notice::OthersMustApprove,
+                "only an admin who did not ask may approve",
+            ),
+            Some(_) => (
+                Notice::MayNotAnswer,
+                "only an admin or a listed requester may answer",
+            ),
+        };
+        Refusal {
+            notice,
+            outcome: Outcome::Unauthorized,
+            cause,
         }
     }
 
-    fn resolution(&self, source: &SessionSource, is_admin: bool) -> Result<Resolution, Refusal> {
+    fn resolution(
+        &self,
+        services: &Services,
+        source: &SessionSource,
+        is_admin: bool,
+    ) -> Result<Resolution, Refusal> {
         match self.answer.clone() {
             UserAnswer::Approve(ApprovalScope::Always) if !is_admin => Err(Refusal {
                 notice: Notice::AlwaysIsForAdmins,
@@ -365,7 +382,11 @@ impl AnswerAttempt {
                 outcome: Outcome::Refused,
                 cause: "there is no such choice",
             }),
-            UserAnswer::Approve(scope) => {
+            UserAnswer::Approve(mut scope) => {
+                // Under that rule, each call needs its own second person.
+                if services.settings.profile(source.profile()).approvers == Approvers::Others {
+                    scope = ApprovalScope::Once;
+                }
                 let user = source.user_id().unwrap_or_default();
                 let approver = format!("{} {user}", source.account());
                 Ok(Resolution::Approved(scope, approver))
@@ -382,9 +403,32 @@ async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Resu
     job.hook_context.trace.save();
     let store = &job.services.store;
     let asker = prompt.asker.inbox_id();
-    persistently(|| store.decide(asker, prompt.request_id.clone(), json.clone())).await?;
+    let entry = entry_for(job, prompt, decision);
+    persistently(|| {
+        store.decide(
+            asker,
+            prompt.request_id.clone(),
+            json.clone(),
+            entry.clone(),
+        )
+    })
+    .await?;
     fail_point("after_decision");
     Ok(())
+}
+
+/// What the audit log says of an answer, if it is to an approval.
+fn entry_for(job: &Job, prompt: &Prompt, decision: &Decision) -> Option<AuditEntry> {
+    let call = &prompt.input.prompt;
+    let (is_approved, detail) = match &decision.resolution {
+        approved @ Resolution::Approved(..) => {
+            (true, format!("{}: {call}", approved.name(prompt.kind)))
+        }
+        Resolution::Denied(_) => (false, call.clone()),
+        _ => return None,
+    };
+    let by = Actor::sender_of(job.original.source());
+    Some(audit_entry(is_approved, &by, prompt.asker.source(), detail))
 }
 
 /// An answer that is not accepted. The prompt stays open.
@@ -393,14 +437,6 @@ struct Refusal {
     outcome: Outcome,
     /// The reason that `lanegate why` shows.
     cause: &'static str,
-}
-
-/// An admin may answer any approval. A question is only for the person whose message began the
-/// turn, unless there is no such person, as with an alert.
-fn is_open_to_admins(prompt: &Prompt) -> bool {
-    prompt.kind == InputKind::Approval
-        || prompt.asker.source().user_id().is_none()
-        || prompt.asker.alert().is_some()
 }
 
 /// Reads `/approve [all] [session | always]` or `/deny [all] [reason]`. Returns the answer, and

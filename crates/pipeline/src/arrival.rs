@@ -18,7 +18,13 @@ pub async fn arrivals(
     for message in messages {
         let takes_part = message.addressee() == Addressee::Thread
             && takes_part(services, message.source(), &arrivals).await?;
-        arrivals.push(classify(services, message, false, takes_part));
+        let mut arrival = classify(services, message, false, takes_part);
+        if !keeps_text(services, &arrival)
+            && !may_be_for_desk(services, &arrival.message, &arrivals).await?
+        {
+            arrival.message = arrival.message.without_text();
+        }
+        arrivals.push(arrival);
     }
     Ok(arrivals)
 }
@@ -47,7 +53,11 @@ async fn takes_part(
 
 /// Like [`arrivals`], for a message that no platform sent.
 pub fn arrival(services: &Services, message: Inbound, internal: bool) -> Arrival {
-    classify(services, message, internal, false)
+    let mut arrival = classify(services, message, internal, false);
+    if !keeps_text(services, &arrival) {
+        arrival.message = arrival.message.without_text();
+    }
+    arrival
 }
 
 /// Whether a message would reach the agent if it arrived now. Hooks are not asked.
@@ -69,11 +79,19 @@ pub async fn would_answer(services: &Services, message: Inbound) -> Result<bool,
 fn classify(services: &Services, message: Inbound, internal: bool, takes_part: bool) -> Arrival {
     let profile = services.router().profile(message.source());
     let policy = services.settings.policy(message.source().account());
+    let is_in_a_role = |id: &str| {
+        let platform = message.source().platform();
+        services
+            .settings
+            .roles
+            .iter()
+            .any(|role| role.includes(platform, id))
+    };
     let roles = message
         .source()
         .roles()
         .iter()
-        .filter(|role| policy.allow_roles.contains(role));
+        .filter(|id| policy.allow_roles.contains(id) || is_in_a_role(id));
     let source = message
         .source()
         .clone()
@@ -84,8 +102,8 @@ fn classify(services: &Services, message: Inbound, internal: bool, takes_part: b
 
     let lane = services.moves.key_under(source, profile.key_rules);
     let is_from_sender = !internal && message.change().is_none();
-    let is_command = is_from_sender
-        && Invocation::parse(&services.hooks, &profile.name, &message.own_text()).is_some();
+    let is_command =
+        is_from_sender && Invocation::parse(services, &profile.name, &message.own_text()).is_some();
     // An answer overtakes waiting messages, as a command does. It must still be addressed to the
     // bot, because a bare "yes" in a group may be meant for a person.
     let is_answer = is_from_sender && is_answer(services, &message, &lane);
@@ -111,16 +129,47 @@ fn classify(services: &Services, message: Inbound, internal: bool, takes_part: b
             }
         }
     };
-    let keeps_text = is_served && (addressed || profile.see_unaddressed || is_listen_only);
     Arrival {
         lane,
         is_command: (is_command || is_answer) && addressed,
         addressed,
         internal,
-        message: if keeps_text {
-            message
-        } else {
-            message.without_text()
-        },
+        message,
     }
+}
+
+/// What people say among themselves is not stored, unless a hook or a transcript is to get it.
+fn keeps_text(services: &Services, arrival: &Arrival) -> bool {
+    let source = arrival.message.source();
+    let listen_only = &services.settings.policy(source.account()).listen_only;
+    let is_read = || {
+        services.settings.profile(source.profile()).see_unaddressed
+            || services.moves.lists_chat(listen_only, source)
+    };
+    arrival.addressed || (services.router().serves_chat(source) && is_read())
+}
+
+/// Whether a message that is not addressed to the bot may have to be relayed all the same.
+async fn may_be_for_desk(
+    services: &Services,
+    message: &Inbound,
+    batch: &[Arrival],
+) -> Result<bool, StoreError> {
+    let source = message.source();
+    let Some(desk) = services.desk() else {
+        return Ok(false);
+    };
+    if message.change().is_some() || !services.router().serves_chat(source) {
+        return Ok(false);
+    }
+    if desk.is_staff_chat(source) {
+        return Ok(message.quote().is_some());
+    }
+    let may_open_one = |earlier: &Arrival| {
+        let earlier_source = earlier.message.source();
+        earlier.addressed
+            && earlier_source.user_id() == source.user_id()
+            && earlier_source.chat_id() == source.chat_id()
+    };
+    Ok(batch.iter().any(may_open_one) || services.store.may_be_handed_off(source).await?)
 }

@@ -1,5 +1,6 @@
 //! What the agent is told before a turn, beside its history: that an earlier session has expired,
-//! what was written in a thread before it was called, and what was sent in its name.
+//! what was written in a thread before it was called, what staff have said, and what was sent in its
+//! name.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +10,7 @@ use lanegate_core::{
     Addressee, ChatType, Entry, FetchError, FinalizeReason, Inbound, Outcome, Role, SendKind,
     Thread,
 };
-use lanegate_store::{Announcement, Chat, Fate, History, RETENTION, StoreError};
+use lanegate_store::{Announcement, Chat, Fate, History, RETENTION, StoreError, Unheard};
 use tokio::time::timeout;
 
 use crate::model_input::{quoted, read_earlier, safe_name, shorten};
@@ -42,6 +43,7 @@ pub(crate) async fn gather(job: &Job, history: &History) -> Result<Option<Entry>
         }
         _ => {}
     }
+    paragraphs.extend(after_handoff(job).await?);
     let timezone = &job.services.settings.timezone;
     for announcement in announcements {
         paragraphs.push(announced(announcement, timezone));
@@ -50,6 +52,35 @@ pub(crate) async fn gather(job: &Job, history: &History) -> Result<Option<Entry>
         return Ok(None);
     }
     Ok(Some(Entry::new(Role::User, paragraphs.join("\n\n"))))
+}
+
+/// Says that staff have returned the conversation, and what the history lacks of their talk.
+async fn after_handoff(job: &Job) -> Result<Option<String>, StoreError> {
+    let services = &job.services;
+    let session_id = job.notes.lock().session_id.clone();
+    let may_hear = services.settings.handoff.is_some() && !job.original.is_scheduled();
+    let Some(session_id) = session_id.filter(|_| may_hear) else {
+        return Ok(None);
+    };
+    let source = job.original.source();
+    let unheard = services
+        .store
+        .unheard_handoff(source, session_id, MAX_THREAD_MESSAGES as u32);
+    let Some(Unheard { id, entries }) = unheard.await? else {
+        return Ok(None);
+    };
+    job.notes.lock().heard_handoff = Some(id);
+
+    let mut lines = vec![
+        "[This conversation was with the human staff, and they have now handed it back to you.]"
+            .to_owned(),
+    ];
+    lines.extend(
+        entries
+            .iter()
+            .map(|entry| quoted_within_limit(entry.content())),
+    );
+    Ok(Some(within_limit(lines).join("\n")))
 }
 
 /// The announcements to tell. A DM's threads all have the same person, so only one of them hears

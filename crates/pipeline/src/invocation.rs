@@ -1,7 +1,8 @@
 //! Reading a chat command from the text of a message.
 
 use lanegate_core::{MessageEvent, PRESS_COMMAND};
-use lanegate_hooks::Registry;
+
+use crate::Services;
 
 /// The names that no plugin may take.
 pub const BUILTIN_COMMANDS: &[&str] = &[
@@ -20,6 +21,10 @@ pub const BUILTIN_COMMANDS: &[&str] = &[
     PRESS_COMMAND,
 ];
 
+/// Commands that give way to a plugin's command of the same name.
+const BAN_COMMANDS: [&str; 2] = ["ban", "unban"];
+/// These do too, and exist only if the config has `[handoff]`.
+pub(crate) const HANDOFF_COMMANDS: [&str; 3] = ["human", "reply", "handback"];
 const MAX_NAME_CHARS: usize = 32;
 
 /// A command and its arguments, as someone has typed them.
@@ -33,13 +38,14 @@ pub(crate) struct Invocation<'a> {
 impl<'a> Invocation<'a> {
     /// `/name` is a command even if it is unknown. `!name` is one only if it is known, since
     /// ordinary text can begin with `!`.
-    pub(crate) fn parse(hooks: &Registry, profile: &str, text: &'a str) -> Option<Self> {
+    pub(crate) fn parse(services: &Services, profile: &str, text: &'a str) -> Option<Self> {
         let mut invocation = Self::of_any_name(text)?;
         if BUILTIN_COMMANDS.contains(&invocation.name.as_str()) {
             return Some(invocation);
         }
-        match hooks.command_name(profile, &invocation.name) {
+        match services.hooks.command_name(profile, &invocation.name) {
             Some(known) => invocation.name = known,
+            None if is_default(services, profile, &invocation.name) => {}
             None if text.trim_start().starts_with('!') => return None,
             None => {}
         }
@@ -66,6 +72,13 @@ impl<'a> Invocation<'a> {
             args: args.trim(),
         })
     }
+}
+
+/// Whether this is a command that the gateway has only as long as no plugin has it.
+pub(crate) fn is_default(services: &Services, profile: &str, name: &str) -> bool {
+    let exists = BAN_COMMANDS.contains(&name)
+        || (HANDOFF_COMMANDS.contains(&name) && services.settings.handoff.is_some());
+    exists && services.hooks.command_name(profile, name).is_none()
 }
 
 /// The name of the built-in command in a message. Only a person's own words to the bot can be a

@@ -4,10 +4,13 @@
 //! runs the agent. Not stable API, except for what `lanegate` re-exports.
 
 mod answers;
+mod approvers;
 mod arrival;
 mod background;
+mod budgets;
 mod commands;
 mod draft;
+mod handoff;
 mod invocation;
 mod journal;
 mod layers;
@@ -15,6 +18,7 @@ mod ledger;
 mod lifecycle;
 mod model_input;
 mod outside;
+mod pairing;
 pub mod parked;
 mod pauses;
 mod press;
@@ -38,8 +42,9 @@ pub use invocation::BUILTIN_COMMANDS;
 pub use lanegate_lanes::LaneView;
 pub use lanegate_outbox::{Outbox, Outgoing, Post};
 pub use lanegate_settings::{
-    AccessRules, AllowBots, ApprovalMode, Busy, IdSet, MediaSettings, Moves, Notice, Notices,
-    Policy, Profile, ReminderLimits, RouteRule, Router, Settings, UnknownDm,
+    ADMIN_ROLE, AccessRules, AllowBots, ApprovalMode, Approvers, Busy, HandoffSettings, IdSet,
+    MediaSettings, Moves, Notice, Notices, Policy, Profile, ReminderLimits, RoleRule, RouteRule,
+    Router, Settings, UnknownDm,
 };
 pub use layers::slot::{Slot, SlotService};
 pub use layers::trace::OUTCOMES_LOG;

@@ -6,7 +6,7 @@ use lanegate_store::{Chat, Pressed, StoreError, persistently};
 use lanegate_util::excerpt;
 
 use crate::request::Authorized;
-use crate::{Notice, Response, Services};
+use crate::{Notice, Response, Services, pairing};
 
 pub(crate) enum Press {
     /// The press has been dealt with.
@@ -56,6 +56,11 @@ pub(crate) async fn press(
         return Ok(Press::Says(button.value().to_owned()));
     };
 
+    if plugin == pairing::BUTTON_OWNER {
+        return Ok(Press::Answered(
+            pairing::press(services, presser, button.value()).await?,
+        ));
+    }
     let session = match session_id {
         Some(id) => store
             .find_session(id.to_string())

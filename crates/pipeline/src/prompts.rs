@@ -141,6 +141,8 @@ pub(crate) struct State {
     pub(crate) is_nudged: bool,
     /// Set if the platform can change the prompt's message.
     pub(crate) shown: Option<Shown>,
+    /// The ids of those whose messages were merged into the turn, if they may not approve.
+    pub(crate) other_askers: Vec<String>,
     /// The name of the person who has answered.
     pub(crate) decider: Option<String>,
 }

@@ -47,6 +47,11 @@ pub(crate) struct Job {
     /// Its place among its lane's reactions, edits and deletions, which wait for each other and not
     /// for turns.
     pub(crate) among_changes: Option<Place>,
+    /// Its place among its sender's messages in the chat, if the config has `[handoff]`. What follows
+    /// a `/human` must not overtake it, and what is relayed must keep its order.
+    pub(crate) at_desk: Option<Place>,
+    /// Whether its sender was banned when it was read from the inbox.
+    pub(crate) is_banned: bool,
     /// Set if it answers a prompt, until Control has dealt with that.
     pub(crate) answer: Mutex<Option<AnswerAttempt>>,
     pub(crate) notes: Mutex<Notes>,
@@ -82,6 +87,8 @@ pub(crate) struct Notes {
     /// What the agent was told before the prompt, and the last announcement in that.
     pub(crate) background: Option<Entry>,
     pub(crate) heard_to: Option<i64>,
+    /// The closed hand-off that the background tells of.
+    pub(crate) heard_handoff: Option<String>,
     /// The id and the tool's name of each call that is running.
     pub(crate) running_tools: Vec<(String, String)>,
     /// The tokens of the model calls so far, in case the turn ends without an answer.

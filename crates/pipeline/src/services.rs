@@ -3,8 +3,10 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use lanegate_handoff::Desk;
 use lanegate_hooks::Registry;
 use lanegate_lanes::{LaneView, Lanes};
+use lanegate_media::Intake;
 use lanegate_metrics::Metrics;
 use lanegate_outbox::{Outbox, Webhooks};
 use lanegate_settings::{AccessRules, Moves, Router};
@@ -25,6 +27,7 @@ pub struct Services {
     pub scope: Scope,
     pub post: Arc<dyn Post>,
     pub(crate) lanes: Arc<Lanes>,
+    pub(crate) intake: Arc<Intake>,
     pub moves: Arc<Moves>,
     pub prompts: Arc<Prompts>,
     /// Held while messages enter the stack, and while a lane is [unloaded](crate::parked).
@@ -52,6 +55,7 @@ impl Services {
             scope,
             post,
             lanes: Arc::default(),
+            intake: Arc::default(),
             moves: Arc::default(),
             prompts: Arc::default(),
             loading: Arc::default(),
@@ -72,6 +76,7 @@ impl Services {
             scope: self.scope.clone(),
             post: self.post.clone(),
             lanes: self.lanes.clone(),
+            intake: self.intake.clone(),
             moves: self.moves.clone(),
             prompts: self.prompts.clone(),
             loading: self.loading.clone(),
@@ -108,6 +113,15 @@ impl Services {
             store: &self.store,
             post: &*self.post,
         }
+    }
+
+    /// `None` unless the config has `[handoff]`.
+    pub fn desk(&self) -> Option<Desk<'_>> {
+        Some(Desk {
+            settings: self.settings.handoff.as_ref()?,
+            outbox: self.outbox(),
+            router: self.router(),
+        })
     }
 
     pub(crate) fn webhooks(&self) -> Webhooks<'_> {

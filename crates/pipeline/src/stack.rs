@@ -7,10 +7,12 @@ use crate::layers::admission::Admission;
 use crate::layers::agent::Agent;
 use crate::layers::alerts::Alerts;
 use crate::layers::auth::Auth;
+use crate::layers::budgets::Budgets;
 use crate::layers::changes::Changes;
 use crate::layers::collect::Collect;
 use crate::layers::control::Control;
 use crate::layers::finish::Finish;
+use crate::layers::handoff::{LateRelay, Relay};
 use crate::layers::lane::Lane;
 use crate::layers::media::Media;
 use crate::layers::pre_dispatch::PreDispatch;
@@ -51,12 +53,18 @@ pub fn stack(settings: &Settings, slots: Slots) -> Stack {
         .layer(PreDispatch::new().layer())
         .layer(slots.after_pre_dispatch)
         .layer(Auth::default().layer())
+        // Before Control and Lane, so that what staff are to get neither interrupts a turn nor waits
+        // for one.
+        .layer(Relay.layer())
         // Before Lane, so that a command never waits for the turn that it is meant to stop.
         .layer(Control.layer())
         .layer(Lane.layer())
+        .layer(LateRelay.layer())
+        // Before Media, so that a message past a budget causes no download and no transcription.
+        .layer(Budgets.layer())
         // After Auth, so that no stranger's file is fetched. Inside the lane, so that a download
         // keeps its place.
-        .layer(Media::default().layer())
+        .layer(Media.layer())
         .layer(slots.after_lane)
         .layer(Admission.layer())
         // After Admission, so that hooks see each message before any are merged.

@@ -110,6 +110,7 @@ impl Fixture {
                 compresses: false,
                 tool_timeout: Duration::from_secs(60),
                 approvals: ApprovalMode::Manual,
+                approvers: Approvers::Requester,
                 approval_timeout: Duration::from_secs(60),
                 clarify_timeout: Duration::from_secs(60),
                 busy: Busy::Queue,
@@ -136,6 +137,12 @@ impl Fixture {
                 per_user: 1,
                 min_interval: Duration::ZERO,
             },
+            roles: Vec::new(),
+            budgets: Vec::new(),
+            prices: Default::default(),
+            handoff: None,
+            keep_records: None,
+            transcript_copies: home.path().join("transcripts"),
         };
         configure(&mut settings);
         let plugin = Arc::new(plugin_fn("plugin", move |hooks| {

@@ -1,10 +1,11 @@
 //! Periodic work: expiring sessions, pruning old data, and watching the clock.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_pipeline::{MediaSettings, expiries};
+use lanegate_pipeline::expiries;
 use lanegate_store::{Scope, StoreError};
 use lanegate_util::Millis;
 use tokio::fs::DirEntry;
@@ -41,6 +42,9 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
         if let Err(error) = shared.store.prune(Millis::now()).await {
             tracing::warn!("old records were not pruned: {error}");
         }
+        if let Err(error) = tend_records(&shared).await {
+            tracing::warn!("transcripts were not pruned or indexed: {error}");
+        }
         if shared.scope == Scope::gateway()
             && let Err(error) = prune_requests(&shared).await
         {
@@ -48,6 +52,19 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
         }
         sleep(PRUNE_GAP).await;
     }
+}
+
+/// Deletes the transcripts that are past `records.keep`, and indexes the rest for searches.
+async fn tend_records(shared: &Shared) -> Result<(), StoreError> {
+    let (keep, copies) = {
+        let settings = &shared.services().settings;
+        (settings.keep_records, settings.transcript_copies.clone())
+    };
+    if let Some(keep) = keep {
+        shared.store.prune_records(Millis::now() - keep).await?;
+        remove_old_files(&copies, keep).await;
+    }
+    shared.store.update_index().await
 }
 
 /// Deletes the old webhook requests that no adapter will ingest. The others are left to their
@@ -76,21 +93,28 @@ pub(crate) async fn prune_media(shared: Arc<Shared>) {
     sleep(FIRST_PRUNE).await;
     loop {
         let media = shared.services().settings.media.clone();
-        if let Err(error) = remove_old_files(&media).await
-            && error.kind() != io::ErrorKind::NotFound
-        {
-            tracing::warn!("old media files were not removed: {error}");
-        }
+        remove_old_files(&media.folder, media.keep).await;
         sleep(media.keep.clamp(POLL, PRUNE_GAP)).await;
     }
 }
 
+async fn remove_old_files(folder: &Path, keep: Duration) {
+    if let Err(error) = try_remove_old_files(folder, keep).await
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!(
+            "old files in {} were not removed: {error}",
+            folder.display()
+        );
+    }
+}
+
 /// Goes on after a file that cannot be removed, and returns the first such error.
-async fn remove_old_files(media: &MediaSettings) -> io::Result<()> {
-    let mut files = tokio::fs::read_dir(&media.folder).await?;
+async fn try_remove_old_files(folder: &Path, keep: Duration) -> io::Result<()> {
+    let mut files = tokio::fs::read_dir(folder).await?;
     let mut result = Ok(());
     while let Some(file) = files.next_entry().await? {
-        if file_age(&file).await.is_some_and(|age| age > media.keep) {
+        if file_age(&file).await.is_some_and(|age| age > keep) {
             result = result.and(tokio::fs::remove_file(file.path()).await);
         }
     }

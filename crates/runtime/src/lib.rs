@@ -9,6 +9,7 @@ mod cluster;
 mod connection;
 mod data;
 mod delivery;
+mod follow_ups;
 mod handle;
 mod host;
 mod housekeeping;

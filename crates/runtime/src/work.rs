@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use crate::runtime::until;
 use crate::shared::Shared;
 use crate::vital::Workers;
-use crate::{delivery, housekeeping, problems, receivers, scheduler, timers};
+use crate::{delivery, follow_ups, housekeeping, problems, receivers, scheduler, timers};
 
 /// What is needed to start those tasks, which a node does again for each new lease.
 pub(crate) struct Work {
@@ -55,6 +55,8 @@ impl Work {
         tasks.spawn(term.until_cancelled(panics.watch("delivery", release)));
         let watch = problems::watch(shared.clone());
         tasks.spawn(term.until_cancelled(panics.watch("the watch for problems", watch)));
+        let follow_up = follow_ups::run(shared.clone());
+        tasks.spawn(term.until_cancelled(panics.watch("the notices that are due", follow_up)));
 
         let deliver = delivery::run(shared.clone(), term.clone());
         tasks.spawn(panics.watch("delivery", deliver));

@@ -8,7 +8,7 @@ use axum::{Json, Router};
 use lanegate_core::{InboxId, Platform};
 use lanegate_metrics::{Metrics, SLOT};
 use lanegate_pipeline::LaneView;
-use lanegate_store::{Approval, Explanation, Filter, NodeListing, OutboxRow, Store};
+use lanegate_store::{Actor, Approval, Explanation, Filter, NodeListing, OutboxRow, Store};
 use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -194,7 +194,12 @@ pub(crate) async fn approve(
         return Err(gone());
     }
     let Approval::Approved(user) = store
-        .approve_pairing(Platform::new(&platform), id, Millis::now())
+        .approve_pairing(
+            Platform::new(&platform),
+            id,
+            Millis::now(),
+            Actor::Dashboard,
+        )
         .await?
     else {
         return Err(gone());

@@ -1,10 +1,10 @@
 //! Who is let in.
 
 use lanegate_core::{Access, ChatType, MessageEvent, SessionSource};
-use lanegate_store::{Store, StoreError};
+use lanegate_store::{Person, Store, StoreError};
 
 use crate::Moves;
-use crate::{IdSet, Settings};
+use crate::{Approvers, IdSet, Settings};
 
 /// Why a sender is let in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -22,7 +22,7 @@ pub enum Grant {
     Schedules,
 }
 
-/// Decides who may talk to the agent, from the allowlists and the stored pairings.
+/// Decides who may talk to the agent, from the allowlists and the stored pairings and bans.
 pub struct AccessRules<'a> {
     pub settings: &'a Settings,
     pub moves: &'a Moves,
@@ -41,15 +41,42 @@ impl AccessRules<'_> {
 
     /// Like [`grant`](Self::grant), but an alert and a schedule's run are always let in.
     pub async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
+        let is_banned = self.is_banned(message.source()).await?;
+        self.grant_knowing(message, is_banned).await
+    }
+
+    /// Like [`grant_for`](Self::grant_for), for a caller that has read the sender's ban together
+    /// with something else.
+    pub async fn grant_knowing(
+        &self,
+        message: &MessageEvent,
+        is_banned: bool,
+    ) -> Result<Option<Grant>, StoreError> {
         match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
             None if message.is_scheduled() => Ok(Some(Grant::Schedules)),
-            None => self.grant(message.source()).await,
+            None if is_banned => Ok(None),
+            None => self.allowance(message.source()).await,
         }
     }
 
-    /// Returns the first rule that lets the sender in, if any does.
+    /// Returns the first rule that lets the sender in, if any does and they are not banned.
     pub async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
+        let grant = self.allowance(source).await?;
+        if grant.is_some() && self.is_banned(source).await? {
+            return Ok(None);
+        }
+        Ok(grant)
+    }
+
+    pub async fn is_banned(&self, source: &SessionSource) -> Result<bool, StoreError> {
+        match Person::of(source) {
+            Some(person) => self.store.is_banned(person).await,
+            None => Ok(false),
+        }
+    }
+
+    async fn allowance(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
         let policy = self.settings.policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
         if lists_user(&policy.admins) {
@@ -81,9 +108,16 @@ impl AccessRules<'_> {
 
     /// Whether the sender may approve their own tool calls. Someone who is let in only by `*` or
     /// `allow_all` may not.
-    pub fn may_approve(&self, source: &SessionSource, grant: Option<Grant>) -> bool {
+    pub fn may_approve(
+        &self,
+        source: &SessionSource,
+        grant: Option<Grant>,
+        approvers: Approvers,
+    ) -> bool {
         let policy = self.settings.policy(source.account());
         match grant {
+            _ if approvers == Approvers::Others => false,
+            _ if approvers == Approvers::Admins => grant == Some(Grant::Admins),
             Some(Grant::AllowUsers) => source
                 .user_id()
                 .is_some_and(|user| policy.allow_users.names(user)),

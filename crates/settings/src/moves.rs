@@ -39,11 +39,7 @@ impl Moves {
 
     /// Whether any of a chat's names matches: its id, its parent's, or its id before or after a
     /// move.
-    pub(crate) fn is_known_as(
-        &self,
-        source: &SessionSource,
-        matches: impl Fn(&str) -> bool,
-    ) -> bool {
+    pub fn is_known_as(&self, source: &SessionSource, matches: impl Fn(&str) -> bool) -> bool {
         let chat = (source.account().clone(), source.chat_id().to_owned());
         matches(source.chat_id())
             || source.parent_chat_id().is_some_and(&matches)

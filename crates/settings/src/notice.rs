@@ -129,6 +129,53 @@ pub enum Notice {
     HelpUsage,
     HelpCompress,
     Alert,
+    CommandNeedsRole,
+    OthersMustApprove,
+    AdminsMustApprove,
+    NobodyCanApprove,
+    PairingLater,
+    PairingApproved,
+    PairingDenied,
+    PairingApprove,
+    PairingIsForAdmins,
+    HomePaired,
+    HomeNotPaired,
+    HelpBan,
+    HelpUnban,
+    BanUsage,
+    Banned,
+    BannedUntil,
+    AdminNotBanned,
+    Unbanned,
+    NotBanned,
+    OverBudget,
+    BudgetUsed,
+    HomeBudgetNear,
+    HomeBudgetSpent,
+    HelpHuman,
+    HelpReply,
+    HelpHandback,
+    HandoffOpened,
+    HandoffAlready,
+    HandoffTooOften,
+    HandoffNotHere,
+    HandoffNone,
+    HandoffEnded,
+    HandoffReply,
+    HandoffFileLost,
+    StaffThread,
+    StaffCard,
+    StaffNoReason,
+    StaffRelay,
+    StaffReminder,
+    StaffReturned,
+    StaffClosed,
+    StaffWhich,
+    StaffNoText,
+    StaffAside,
+    StaffOnly,
+    StaffUndelivered,
+    StaffLate,
 }
 
 impl Notice {
@@ -342,6 +389,84 @@ impl Notice {
             Self::HelpUsage => "Show this conversation's tokens",
             Self::Alert => "Alert from {source} ({event}, {severity}): {title}",
             Self::HelpCompress => "Summarize this conversation to make room",
+            Self::CommandNeedsRole => "You do not have a role that may use /{command}.",
+            Self::OthersMustApprove => {
+                "Only an admin who did not make the request may approve this."
+            }
+            Self::AdminsMustApprove => "Only an admin may approve this.",
+            Self::NobodyCanApprove => "I did not use {tool}: nobody in this chat may approve it.",
+            Self::PairingLater => {
+                "I don't know you yet, and cannot take your request now. Please write again in an \
+                 hour."
+            }
+            Self::PairingApproved => "You are let in. Write to me whenever you like.",
+            Self::PairingDenied => "My owner has declined your request.",
+            Self::PairingApprove => "Approve",
+            Self::PairingIsForAdmins => "Only an admin may decide on a pairing request.",
+            Self::HomePaired => "{name} (id {user}) may now write to me.",
+            Self::HomeNotPaired => "{name} (id {user}) is not let in.",
+            Self::HelpBan => "Ban the person you reply to, for good or for a time such as 2h",
+            Self::HelpUnban => "Lift a ban",
+            Self::BanUsage => {
+                "Reply to someone's message with /{command}, or name someone who has written to \
+                 me: /{command} ID. A ban may be followed by a time such as 2h or 7d, and a \
+                 reason."
+            }
+            Self::Banned => "{user} is banned for good.",
+            Self::BannedUntil => "{user} is banned until {time}.",
+            Self::AdminNotBanned => "An admin can be banned only from the command line.",
+            Self::Unbanned => "{user} is no longer banned.",
+            Self::NotBanned => "{user} is not banned.",
+            Self::OverBudget => "The limit on use has been reached. It resets at {time}.",
+            Self::BudgetUsed => "{budget}: {used} of {limit}, until {time}",
+            Self::HomeBudgetNear => {
+                "80% of a budget is used by {subject}: {used} of {limit} ({budget}). It resets at \
+                 {time}."
+            }
+            Self::HomeBudgetSpent => {
+                "A budget is used up by {subject}: {used} of {limit} ({budget}). It resets at \
+                 {time}."
+            }
+            Self::HelpHuman => "Ask for a person, with a reason if you like",
+            Self::HelpReply => "Answer a person who has been handed to staff",
+            Self::HelpHandback => "Return a conversation from staff to the bot",
+            Self::HandoffOpened => {
+                "I have passed this conversation to our staff. They will answer here. To talk to \
+                 me again, send /handback."
+            }
+            Self::HandoffAlready => {
+                "This conversation is with our staff already. They will answer here."
+            }
+            Self::HandoffTooOften => {
+                "You have asked for staff several times in the last hour. Please try again later."
+            }
+            Self::HandoffNotHere => "This conversation cannot be passed to staff.",
+            Self::HandoffNone => "This conversation is not with our staff.",
+            Self::HandoffEnded => "You are talking to the bot again.",
+            Self::HandoffReply => "Staff: {text}",
+            Self::HandoffFileLost => "[A file that could not be passed on: {name}]",
+            Self::StaffThread => "#{id} {name}",
+            Self::StaffCard => {
+                "Hand-off #{id}: {name} (id {user}), in {chat}\n{reason}\n\n{talk}\n\nTo answer, \
+                 reply to one of their messages, or write: !reply #{id} TEXT\nTo finish: \
+                 !handback #{id}"
+            }
+            Self::StaffNoReason => "They have asked for a person.",
+            Self::StaffRelay => "#{id} {name}: {text}",
+            Self::StaffReminder => "Hand-off #{id}: {name} has waited for {time}.",
+            Self::StaffReturned => "Hand-off #{id} is back with the bot.",
+            Self::StaffClosed => "Nothing was sent, because hand-off #{id} is closed.",
+            Self::StaffWhich => {
+                "Nothing was done, because I cannot tell which hand-off you mean. Name it, as in: \
+                 !{command} #ID"
+            }
+            Self::StaffNoText => "Nothing was sent. Write your answer after !reply.",
+            Self::StaffAside => "That stays among staff. To answer, write: !reply #{id} TEXT",
+            Self::StaffOnly => "/reply works only in the staff's chat.",
+            Self::StaffUndelivered => "Your answer in hand-off #{id} was not delivered: {reason}",
+            Self::StaffLate => {
+                "Your answer in hand-off #{id} has not arrived yet. I will keep trying. {reason}"
+            }
         }
     }
 
@@ -396,6 +521,17 @@ impl Notices {
                 | Notice::PromptBlocked
                 | Notice::ReminderDue
                 | Notice::TurnHalted
+                | Notice::HomePaired
+                | Notice::HomeNotPaired
+                | Notice::Banned
+                | Notice::BannedUntil
+                | Notice::Unbanned
+                | Notice::NotBanned
+                | Notice::HandoffReply
+                | Notice::StaffThread
+                | Notice::StaffCard
+                | Notice::StaffRelay
+                | Notice::StaffReminder
         );
         if quotes_others {
             reply

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
+use lanegate_budgets::{Budget, Prices};
 use lanegate_core::{
     Account, Addressee, Agent, ChatType, KeyRules, Platform, Route, SessionSource,
 };
@@ -15,7 +16,7 @@ use lanegate_schedules::Schedule;
 use lanegate_util::Secrets;
 use strum::{EnumString, VariantNames};
 
-use crate::Notices;
+use crate::{Notices, RoleRule};
 
 /// Everything from the config that decides what happens to a message.
 pub struct Settings {
@@ -33,6 +34,25 @@ pub struct Settings {
     /// By name.
     pub schedules: BTreeMap<String, Schedule>,
     pub reminders: ReminderLimits,
+    pub roles: Vec<RoleRule>,
+    pub budgets: Vec<Budget>,
+    pub prices: Prices,
+    pub handoff: Option<HandoffSettings>,
+    /// How long transcripts are kept, if not for good.
+    pub keep_records: Option<Duration>,
+    /// Where copies of transcripts are written for imported hooks.
+    pub transcript_copies: PathBuf,
+}
+
+/// Where staff take over conversations.
+#[derive(Clone)]
+pub struct HandoffSettings {
+    pub chat: Route,
+    /// The ids to ping with each card and reminder.
+    pub ping: Vec<String>,
+    pub remind_after: Option<Duration>,
+    /// How often one person may ask for staff in an hour.
+    pub per_hour: u32,
 }
 
 /// What bounds people's reminders.
@@ -107,6 +127,7 @@ pub struct Profile {
     pub compresses: bool,
     pub tool_timeout: Duration,
     pub approvals: ApprovalMode,
+    pub approvers: Approvers,
     pub approval_timeout: Duration,
     pub clarify_timeout: Duration,
     pub busy: Busy,
@@ -239,6 +260,18 @@ pub enum ApprovalMode {
     Manual,
     Smart,
     Off,
+}
+
+/// Which people may approve a tool call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Approvers {
+    /// The listed user who has asked, or an admin.
+    #[default]
+    Requester,
+    Admins,
+    /// An admin who has not asked.
+    Others,
 }
 
 /// What happens to a direct message from a stranger.

@@ -6,8 +6,8 @@ use lanegate_core::SessionId;
 use lanegate_util::Millis;
 use sha2::{Digest, Sha256};
 
-use crate::db::Row;
-use crate::{Result, Store};
+use crate::db::{Connection, Row};
+use crate::{Actor, AuditEntry, Result, Store, audit};
 
 #[derive(Clone, Debug)]
 pub struct StandingApproval {
@@ -74,9 +74,16 @@ impl Store {
     }
 
     /// Withdraws one approval, or all of them, and says how many were withdrawn.
-    pub async fn revoke_approvals(&self, id: Option<i64>) -> Result<usize> {
-        self.db
-            .write(move |db| db.change("DELETE FROM approvals WHERE id = coalesce($1, id)", [id]))
-            .await
+    pub async fn revoke_approvals(&self, id: Option<i64>, by: Actor) -> Result<usize> {
+        let sql = "DELETE FROM approvals WHERE id = coalesce($1, id) RETURNING label";
+        let revoke = move |db: &Connection| {
+            let labels: Vec<String> = db.all(sql, [id], |row| row.get(0))?;
+            for label in &labels {
+                let entry = AuditEntry::new("approval_revoked", &by, None, label.clone());
+                audit::record(db, &entry)?;
+            }
+            Ok(labels.len())
+        };
+        self.db.write(revoke).await
     }
 }

@@ -12,7 +12,7 @@ use lanegate_core::{
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
-use crate::db::{Connection, Dialect, Json};
+use crate::db::{Connection, Dialect, Json, Transaction};
 use crate::{
     Buttons, Extras, JournalWrite, Result, Scope, Store, background, buttons, drafts, inbox,
     persistently, sessions, turns,
@@ -57,6 +57,8 @@ pub struct Activity {
     pub turn: Option<Usage>,
     /// The last [announcement](Send::announcement) that `entries` tell of.
     pub heard_to: Option<i64>,
+    /// The closed hand-off that `entries` tell of.
+    pub heard_handoff: Option<String>,
 }
 
 /// Ends the session that is open under a key.
@@ -127,6 +129,13 @@ impl From<&Chunk> for Part {
 }
 
 impl Commit {
+    pub fn of_sends(sends: Vec<Send>) -> Self {
+        Self {
+            sends,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn locks(&self) -> Vec<String> {
         let mut locks = Vec::new();
         for send in &self.sends {
@@ -158,6 +167,20 @@ impl Store {
         self.db
             .write_locked(locks, true, move |db| apply(db, &commit))
             .await
+    }
+
+    /// Makes a change, and stores `commit` with it if the change returns true. So the sends that
+    /// tell of a change go out once, however many nodes attempt it.
+    pub(crate) async fn commit_if(
+        &self,
+        mut locks: Vec<String>,
+        change: impl Transaction<bool>,
+        commit: Commit,
+    ) -> Result<bool> {
+        locks.extend(self.db.locks(|| commit.locks()));
+        let commit = Arc::new(commit);
+        let write = move |db: &Connection| Ok(change(db)? && apply(db, &commit)?);
+        self.db.write_locked(locks, true, write).await
     }
 
     /// Whether a send with this [key](Send::once) would be dropped as a repeat.
@@ -307,12 +330,10 @@ fn enqueue_over_drafts(
     draft_rows: &mut VecDeque<i64>,
     now: Millis,
 ) -> Result<()> {
-    if let Some((key, span)) = &send.once {
-        let claim = "INSERT INTO send_keys VALUES ($1, $2) ON CONFLICT (key)
-                     DO UPDATE SET expires_at = $2 WHERE send_keys.expires_at <= $3";
-        if db.change(claim, (key, (now + *span).0, now.0))? == 0 {
-            return Ok(());
-        }
+    if let Some((key, span)) = &send.once
+        && !claim_key(db, key, *span, now)?
+    {
+        return Ok(());
     }
     if let Some(buttons) = &send.buttons {
         buttons::register(db, send, buttons, now)?;
@@ -329,6 +350,13 @@ fn enqueue_over_drafts(
         background::announce(db, send, text, now)?;
     }
     Ok(())
+}
+
+/// Takes a key for `span`. Gives false if it is taken.
+pub(crate) fn claim_key(db: &Connection, key: &str, span: Duration, now: Millis) -> Result<bool> {
+    let sql = "INSERT INTO send_keys VALUES ($1, $2) ON CONFLICT (key)
+               DO UPDATE SET expires_at = $2 WHERE send_keys.expires_at <= $3";
+    Ok(db.change(sql, (key, (now + span).0, now.0))? > 0)
 }
 
 /// Adds one row to the outbox. If the chat has moved, the row goes to its new id.

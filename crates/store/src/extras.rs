@@ -27,6 +27,28 @@ pub struct Extras {
     /// attempts it is held, so that they need not wait for it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_set_aside: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff: Option<HandoffPart>,
+}
+
+/// Marks a row for the staff's chat, which goes into its hand-off's thread if that has one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HandoffPart {
+    pub id: String,
+    pub kind: PostKind,
+}
+
+/// What a message in the staff's chat is to its hand-off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PostKind {
+    /// It opens the thread. Its text is the title, and its receipt is the thread's id.
+    Thread,
+    /// The person has written it, so a reply to it goes back to them.
+    Relay,
+    /// The card, a reminder or another notice.
+    Note,
 }
 
 /// A reply that waits for a failing send hook, with all that is needed to run the hooks again.
@@ -42,6 +64,8 @@ pub struct Held {
     pub session_id: Option<SessionId>,
     #[serde(default)]
     pub is_announcement: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handoff: Option<HandoffPart>,
 }
 
 /// Marks a row of an approval or a question, which is worth sending only while that is open.
@@ -61,6 +85,8 @@ pub enum Instead {
     /// Sends the row's bytes under this name.
     File(String),
     React(String),
+    /// Pings these people.
+    Mention(Vec<String>),
     /// Removes the message that the row sent as a draft.
     Delete,
     /// Gives the row's text to the message that it has sent. If there is none, nothing is sent.

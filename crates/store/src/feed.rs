@@ -7,9 +7,9 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Params, Row};
 use crate::inbox::ingest_step;
-use crate::{CrashRecord, Result, Scope, Store, StoreError, StoredJournal, turns};
+use crate::{CrashRecord, Result, Scope, Store, StoreError, StoredJournal, bans, turns};
 
-/// The columns that [`pending`] reads.
+/// The columns that [`pending`] reads, except for the last, which is [`is_sender_banned`].
 const COLUMNS: &str = "inbox.id, inbox.lane, body, addressed, internal, accepted_at, crashes,
                        solo_runs, side_effects, steps, verdicts";
 
@@ -26,6 +26,8 @@ pub struct Pending {
     pub journal: Option<StoredJournal>,
     /// Whether [`Feed::turns_near`] may find anything for it.
     pub is_near_turn: bool,
+    /// Whether its sender was banned when it was read.
+    pub is_banned: bool,
 }
 
 /// A turn that has a journal. It may or may not be in memory.
@@ -172,13 +174,15 @@ impl Feed {
             self.through,
             self.commands_through,
             limit as i64,
+            Millis::now().0,
         )
             .values();
         let read_rows = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_pending");
+            let is_banned = is_sender_banned("$6");
             // With EXISTS in place of LIMIT, PostgreSQL would read all of `turns` for each page.
             let sql = format!(
-                "SELECT {COLUMNS}, {position} AS position, is_parked,
+                "SELECT {COLUMNS}, {is_banned}, {position} AS position, is_parked,
                         (SELECT 1 FROM turns near WHERE near.lane = inbox.lane LIMIT 1) IS NOT NULL
                           OR is_command
                              AND (SELECT 1 FROM turns near WHERE near.chat_id = inbox.chat_id
@@ -253,8 +257,10 @@ impl Feed {
     /// Those may have left the memory together with it. A finished turn gives nothing.
     pub async fn load(&self, turn: StoredTurn) -> Result<Vec<Pending>> {
         let (position, _) = self.own_rows();
+        let is_banned = is_sender_banned("$5");
         let sql = format!(
-            "SELECT {COLUMNS}, id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
+            "SELECT {COLUMNS}, {is_banned},
+                    id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
              FROM inbox WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
              ORDER BY id LIMIT 1000"
         );
@@ -264,8 +270,14 @@ impl Feed {
             let Some(journal) = turns::read(db, turn.id)? else {
                 return Ok((None, Vec::new()));
             };
-            let params = (turn.lane.as_str(), turn.id.get(), through, commands_through);
-            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(11)?));
+            let params = (
+                turn.lane.as_str(),
+                turn.id.get(),
+                through,
+                commands_through,
+                Millis::now().0,
+            );
+            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(12)?));
             Ok((Some((turn.id, journal)), db.all(&sql, params, read)?))
         };
         let (mut journal, mut rows) = self.store.db.read(load).await?;
@@ -304,6 +316,10 @@ impl Feed {
     }
 }
 
+fn is_sender_banned(now: &str) -> String {
+    bans::is_banned("inbox.platform", "inbox.user_id", now)
+}
+
 fn stored_turn(row: &Row) -> Result<StoredTurn> {
     Ok(StoredTurn {
         id: InboxId::new(row.get(0)?),
@@ -312,11 +328,11 @@ fn stored_turn(row: &Row) -> Result<StoredTurn> {
 }
 
 fn found(row: &Row) -> Result<Found> {
-    let is_near_turn = row.get(13)?;
+    let is_near_turn = row.get(14)?;
     Ok(Found {
-        position: row.get(11)?,
+        position: row.get(12)?,
         turn: stored_turn(row)?,
-        is_parked: row.get(12)?,
+        is_parked: row.get(13)?,
         pending: pending(row).map(|pending| Pending {
             is_near_turn,
             ..pending
@@ -343,5 +359,6 @@ fn pending(row: &Row) -> Result<Pending> {
         verdicts: row.get(10)?,
         journal: None,
         is_near_turn: false,
+        is_banned: row.get(11)?,
     })
 }

@@ -118,7 +118,12 @@ impl Store {
     pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
         // Multiplying by zero resets `briefed_at`, but leaves a NULL as it is.
         let sql = "UPDATE sessions
-                   SET summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
+                   SET summary_from = CASE WHEN summary IS NOT NULL THEN summary_from
+                                           ELSE (SELECT at FROM transcript
+                                                 WHERE session_id = $3
+                                                   AND transcript.id > summarized_to
+                                                 ORDER BY transcript.id LIMIT 1) END,
+                       summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
                        summary_failures = 0, summary_retry_turn = 0
                    WHERE id = $3";
         self.db

@@ -5,7 +5,7 @@ use lanegate_core::{InboxId, Usage};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Row};
-use crate::{Result, Store};
+use crate::{Charge, Result, Store, budgets};
 
 /// The calls that one session has made to one model, and the tokens that they used.
 #[derive(Clone, Debug)]
@@ -37,6 +37,9 @@ pub struct ModelCall {
     pub cached: Cached,
     /// Whether it was stopped before the provider reported its tokens.
     pub is_cut: bool,
+    /// In billionths of the prices' currency. `None` if the model has no price.
+    pub cost: Option<i64>,
+    pub charge: Option<Charge>,
 }
 
 /// The input tokens that came from the provider's cache, and those that went into it.
@@ -83,13 +86,21 @@ impl Store {
     /// Records a call, and adds it to its session's usage. That is stored with the next write,
     /// which is at the latest the outcome of the session's message.
     pub fn note_call(&self, call: ModelCall) {
-        // A call may be found to be cut only after its message has its outcome.
-        let has_commit_ahead = !call.session_id.is_empty() && !call.is_cut;
+        // A call may be found to be cut only after its message has its outcome. Other calls may be
+        // waiting for the end of a hold.
+        let may_wait = !call.session_id.is_empty() && !call.is_cut && call.charge.is_none();
+        let locks = match &call.charge {
+            Some(charge) => self.db.locks(|| budgets::locks(&charge.shares)),
+            None => Vec::new(),
+        };
         let change = move |db: &Connection| {
+            if let Some(charge) = &call.charge {
+                budgets::charge(db, charge)?;
+            }
             insert_call(db, &call)?;
             add_to_usage(db, &call)
         };
-        self.db.write_cost(has_commit_ahead, change);
+        self.db.write_cost(may_wait, locks, change);
     }
 
     /// Records a failed call. If the model is gone, `note` is left for the session's next turn.
@@ -157,9 +168,9 @@ fn insert_call(db: &Connection, call: &ModelCall) -> Result<()> {
     let sql = "INSERT INTO model_calls (at, profile, session_id, inbox_id, platform, account,
                                         chat_id, user_id, provider, model, input_tokens,
                                         output_tokens, cache_read_tokens, cache_write_tokens,
-                                        is_cut)
+                                        is_cut, cost)
                SELECT $1, $2, $3, $4, platform, account, chat_id, user_id,
-                      $5, $6, $7, $8, $9, $10, $11
+                      $5, $6, $7, $8, $9, $10, $11, $12
                FROM (SELECT 1) AS one LEFT JOIN inbox ON inbox.id = $4";
     let params = (
         call.at.0,
@@ -173,6 +184,7 @@ fn insert_call(db: &Connection, call: &ModelCall) -> Result<()> {
         capped(call.cached.read),
         capped(call.cached.written),
         call.is_cut,
+        call.cost,
     );
     db.run(sql, params)
 }

@@ -7,7 +7,7 @@ use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::db::{Connection, Dialect, Json, Row, Word, chat_at, route_at};
-use crate::{Extras, Result, Scope, Store, drafts};
+use crate::{Extras, Result, Scope, Store, drafts, handoffs};
 
 /// The columns that [`outbox_row`] reads.
 pub(crate) const SELECT: &str = "
@@ -133,6 +133,11 @@ impl Store {
         } = *row;
         let may_be_revised = is_draft || row.extras.prompt.is_some();
         let is_set_aside = row.extras.is_set_aside;
+        let handoff_post = row
+            .extras
+            .handoff
+            .clone()
+            .map(|part| (Chat::from(&row.route), part));
         let now = Millis::now().0;
         let record = move |db: &Connection| match attempt {
             Attempt::Sent { receipt } => {
@@ -144,6 +149,9 @@ impl Store {
                         extras = CASE WHEN draft THEN extras END, content = NULL
                     WHERE id = $3 AND revision = $4";
                 db.run(if_unchanged, params)?;
+                if let (Some((chat, part)), Some(receipt)) = (&handoff_post, &receipt) {
+                    handoffs::note_post(db, chat, receipt, part)?;
+                }
                 if may_be_revised {
                     let if_revised = "UPDATE outbox SET attempts = 0, settled_at = $1, receipt = $2
                                       WHERE id = $3 AND revision != $4";

@@ -4,7 +4,7 @@ use lanegate_core::{ChatType, InboxId, Platform, SessionSource};
 use serde_json::{Map, Value};
 
 use crate::db::{self, Connection, Dialect, Json, Params, Row};
-use crate::{Result, Store, timers, turns};
+use crate::{Person, Result, Store, audit, timers, turns};
 
 /// Where one person's rows are. Finding that reads whole tables, so it is done before the write
 /// that erases them.
@@ -28,6 +28,9 @@ pub struct Footprint {
 
 const OF_PERSON: &str = "platform = $1 AND user_id = $2";
 const OF_SESSION: &str = "session_id IN (SELECT * FROM own)";
+const THEIR_HANDOFFS: &str = "SELECT id FROM handoffs WHERE platform = $1 AND user_id = $2";
+const OF_SPENDER: &str = "subject = 'user ' || $1 || ' ' || $2
+                          OR subject IN (SELECT 'chat ' || $1 || ' ' || value FROM dms)";
 const OF_DM: &str = "platform = $1 AND chat_id IN (SELECT * FROM dms)";
 
 /// The start of each statement. It gives names to the lists among the footprint's parameters.
@@ -136,6 +139,19 @@ fn tables(dialect: Dialect) -> Vec<Table> {
             "id IN (SELECT * FROM own)",
             "id, key, source, turns, created_at, last_active, ended_at, summary",
         ),
+        table(
+            "handoff_posts",
+            &format!("handoff IN ({THEIR_HANDOFFS})"),
+            "handoff, kind",
+        ),
+        table(
+            "handoffs",
+            OF_PERSON,
+            "id, account, chat_id, reason, opened_at, closed_at",
+        ),
+        table("budget_counters", OF_SPENDER, "budget, ends_at, used"),
+        table("budget_holds", OF_SPENDER, "budget, amount"),
+        table("names", OF_PERSON, "name, seen_at"),
         table("paired_users", OF_PERSON, "account, user_name, approved_at"),
         table(
             "pairing_requests",
@@ -145,7 +161,27 @@ fn tables(dialect: Dialect) -> Vec<Table> {
     ]
 }
 
+/// These rows stay after an erasure, without what they say about the person.
+fn kept_tables() -> [Table; 2] {
+    [
+        Table {
+            name: "audit",
+            theirs: format!("{OF_PERSON} OR actor = $1 || ' ' || $2"),
+            exported_columns: "at, action, CASE WHEN user_id = $2 THEN detail END AS detail",
+        },
+        Table {
+            name: "bans",
+            theirs: OF_PERSON.to_owned(),
+            exported_columns: "at, until, reason",
+        },
+    ]
+}
+
 impl Footprint {
+    pub fn person(&self) -> Person {
+        Person::new(self.platform.clone(), &self.user)
+    }
+
     fn params(&self) -> impl Params {
         (
             self.platform.as_str(),
@@ -195,7 +231,7 @@ impl Store {
 fn export(db: &Connection, of: &Footprint) -> Result<Map<String, Value>> {
     let with_lists = with_lists(db.dialect());
     let mut exported = Map::new();
-    for table in tables(db.dialect()) {
+    for table in tables(db.dialect()).into_iter().chain(kept_tables()) {
         let Table {
             name,
             theirs,
@@ -240,6 +276,28 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
     run(&format!(
         "DELETE FROM timers WHERE (owner, key) IN (SELECT owner, id FROM schedules WHERE {OF_PERSON})"
     ))?;
+    run(&format!(
+        "DELETE FROM timers WHERE owner = 'handoffs' AND key IN ({THEIR_HANDOFFS})"
+    ))?;
+    // What staff have written to them is about them.
+    run(&format!(
+        "UPDATE inbox SET excerpt = '', handoff = NULL WHERE handoff IN ({THEIR_HANDOFFS})"
+    ))?;
+    run(&format!(
+        "DELETE FROM outbox WHERE state IN ('pending', 'held', 'failed')
+           AND EXISTS (SELECT 1 FROM ({THEIR_HANDOFFS}) theirs
+                       WHERE {position}(extras, '\"id\":\"' || theirs.id || '\"') > 0)"
+    ))?;
+    // Keys are made of words such as `too_old telegram chat 1001`, or hold a session's key.
+    let key_words = "' ' || replace(replace(key, ':', ' '), '@', ' ') || ' '";
+    run(&format!(
+        "DELETE FROM send_keys WHERE {position}({key_words}, ' ' || $1 || ' ') > 0
+           AND EXISTS (SELECT 1 FROM (SELECT value FROM dms UNION SELECT $2) ids
+                       WHERE {position}({key_words}, ' ' || value || ' ') > 0)"
+    ))?;
+    // Otherwise asking for an erasure would lift a ban.
+    run(&format!("UPDATE bans SET reason = '' WHERE {OF_PERSON}"))?;
+    audit::forget(db, &of.person())?;
     if db.is_shared() {
         run("DELETE FROM placements
              WHERE strpos(chat, $1) = 1

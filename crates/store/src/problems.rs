@@ -3,13 +3,11 @@
 //! A notice is queued in the transaction that begins or ends its problem. So it goes out once,
 //! however many nodes see the problem, and however often they restart.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{Account, WEBHOOK_PLATFORM};
 use lanegate_util::Millis;
 
-use crate::commit::enqueue;
 use crate::db::{Connection, Row, Transaction, account_at};
 use crate::{Commit, Result, Send, Store};
 
@@ -104,22 +102,9 @@ impl Store {
         change: impl Transaction<bool>,
         notices: Vec<Send>,
     ) -> Result<bool> {
-        let notices = Arc::new(Commit {
-            sends: notices,
-            ..Commit::default()
-        });
-        let mut locks = self.db.locks(|| notices.locks());
-        locks.push("problems".to_owned());
-        let write = move |db: &Connection| {
-            if !change(db)? {
-                return Ok(false);
-            }
-            for send in &notices.sends {
-                enqueue(db, send, Millis::now())?;
-            }
-            Ok(true)
-        };
-        self.db.write_locked(locks, false, write).await
+        let locks = vec!["problems".to_owned()];
+        self.commit_if(locks, change, Commit::of_sends(notices))
+            .await
     }
 
     /// When each account and outgoing webhook last had a send given up, if that was after `since`.

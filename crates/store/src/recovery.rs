@@ -168,6 +168,7 @@ fn begin_run(db: &Connection, scope: &str) -> Result<bool> {
         );
         db.run(&sql, [scope])?;
     }
+    db.run("DELETE FROM budget_holds WHERE scope = $1", [scope])?;
     let sql = "UPDATE inbox SET is_idle = FALSE WHERE scope = $1 AND outcome IS NULL AND is_idle";
     db.run(sql, [scope])?;
     // A clean stop clears every suspect. A culprit clears the others.

@@ -5,13 +5,13 @@ use std::time::Duration;
 use lanegate_util::Millis;
 
 use crate::db::Connection;
-use crate::pairing::CODE_LIFETIME;
 use crate::{Result, Store};
 
 /// How long traces, deduplication keys and receipts are kept.
 pub const RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 const FAILURE_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CALL_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
+const CLOSED_HANDOFF_LIFETIME: Duration = Duration::from_secs(90 * 24 * 3600);
 const CURSOR_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const CHAT_DATA_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -80,10 +80,57 @@ const SWEEPS: &[(&str, Duration)] = &[
     ),
     ("DELETE FROM cursors WHERE moved_at < $1", CURSOR_LIFETIME),
     ("DELETE FROM pauses WHERE until < $1", Duration::ZERO),
+    ("DELETE FROM bans WHERE until < $1", Duration::ZERO),
+    (
+        "DELETE FROM budget_holds WHERE expires_at < $1",
+        Duration::ZERO,
+    ),
+    (
+        "DELETE FROM budget_counters WHERE (subject, budget, ends_at) IN
+           (SELECT subject, budget, ends_at FROM budget_counters WHERE ends_at < $1 LIMIT 1000)",
+        Duration::ZERO,
+    ),
+    (
+        "DELETE FROM handoff_posts
+         WHERE handoff IN (SELECT id FROM handoffs WHERE closed_at < $1)",
+        CLOSED_HANDOFF_LIFETIME,
+    ),
+    (
+        "DELETE FROM handoffs WHERE closed_at < $1",
+        CLOSED_HANDOFF_LIFETIME,
+    ),
     (
         "DELETE FROM pairing_requests WHERE created_at < $1",
-        CODE_LIFETIME,
+        RETENTION,
     ),
+];
+
+/// What goes when transcripts have a retention period. `$1` is its start.
+const SWEEPS_OF_RECORDS: &[&str] = &[
+    "DELETE FROM transcript WHERE at < $1
+       AND id IN (SELECT id FROM transcript ORDER BY id LIMIT 200)",
+    "UPDATE sessions SET summary = NULL, summary_from = NULL
+     WHERE id IN (SELECT id FROM sessions
+                  WHERE summary IS NOT NULL AND coalesce(summary_from, created_at) < $1
+                  LIMIT 1000)",
+    // SQLite gives the ids of the last entries again once those are gone.
+    "UPDATE sessions SET summarized_to = 0
+     WHERE id IN (SELECT id FROM sessions old
+                  WHERE summarized_to > 0 AND summary IS NULL
+                    AND NOT EXISTS (SELECT 1 FROM transcript
+                                    WHERE session_id = old.id AND transcript.id <= summarized_to)
+                    AND created_at < $1
+                  LIMIT 1000)",
+    "DELETE FROM sessions
+     WHERE id IN (SELECT id FROM sessions old
+                  WHERE ended_at < $1
+                    AND NOT EXISTS (SELECT 1 FROM transcript WHERE session_id = old.id)
+                  LIMIT 1000)",
+    "UPDATE inbox SET excerpt = '', kept_body = NULL
+     WHERE id IN (SELECT id FROM inbox WHERE finished_at < $1 AND excerpt != '' LIMIT 1000)",
+    "DELETE FROM announcements WHERE at < $1",
+    "DELETE FROM names WHERE seen_at < $1",
+    "UPDATE handoffs SET reason = '' WHERE closed_at < $1 AND reason != ''",
 ];
 
 /// These run under the intake lock, so that no chat is placed meanwhile. The rows of `writers` use
@@ -96,7 +143,16 @@ const SWEEPS_OF_CLUSTER: &[&str] = &[
 ];
 
 impl Store {
-    /// Deletes what has expired. Pending messages, undelivered sends and transcripts always stay.
+    /// Deletes what was said before `oldest`, and what has been made from that.
+    pub async fn prune_records(&self, oldest: Millis) -> Result<()> {
+        for &sql in SWEEPS_OF_RECORDS {
+            let sweep = move |db: &Connection| db.change(sql, [oldest.0]);
+            while self.db.write_unsynced(sweep).await? > 0 {}
+        }
+        Ok(())
+    }
+
+    /// Deletes what has expired. Pending messages, undelivered sends and transcripts stay.
     pub async fn prune(&self, now: Millis) -> Result<()> {
         for &(sql, age) in SWEEPS {
             let sweep = move |db: &Connection| db.change(sql, [(now - age).0]);

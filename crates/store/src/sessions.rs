@@ -10,10 +10,10 @@ use lanegate_util::Millis;
 use crate::db::{Connection, Json, Row, Word};
 use crate::history::{History, history};
 use crate::ledger::capped;
-use crate::{Activity, Chat, Ending, Result, Scope, Send, Store, background, commit};
+use crate::{Activity, Chat, Ending, Person, Result, Scope, Send, Store, background, commit};
 
 /// The columns that [`listing`] reads. [`session`] reads all but the last.
-const SELECT: &str = "
+pub(crate) const SELECT: &str = "
     SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at, last_active,
            end_reason
     FROM sessions";
@@ -23,6 +23,7 @@ const SELECT: &str = "
 pub struct Standing {
     pub session: Option<SessionRecord>,
     pub scope_paused: bool,
+    pub is_banned: bool,
 }
 
 /// Whether a turn may run, and if so the history that the agent gets.
@@ -82,11 +83,19 @@ impl Store {
         self.db.read(move |db| open_under(db, &key)).await
     }
 
-    pub async fn standing(&self, key: SessionKey, scope: Scope) -> Result<Standing> {
+    pub async fn standing(
+        &self,
+        key: SessionKey,
+        scope: Scope,
+        sender: Option<Person>,
+    ) -> Result<Standing> {
         let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at,
-                          last_active, is_paused
+                          last_active, is_paused, is_banned
                    FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = $1 AND until > $2)
-                                AS is_paused) pause
+                                AS is_paused,
+                                EXISTS (SELECT 1 FROM bans
+                                        WHERE platform = $4 AND user_id = $5 AND until > $2)
+                                AS is_banned) flags
                    LEFT JOIN sessions ON key = $3 AND ended_at IS NULL";
         let read = |row: &Row| {
             let session = match row.get::<Option<String>>(0)? {
@@ -96,10 +105,14 @@ impl Store {
             Ok(Standing {
                 session,
                 scope_paused: row.get(9)?,
+                is_banned: row.get(10)?,
             })
         };
         let find = move |db: &Connection| {
-            db.first(sql, (scope.as_str(), Millis::now().0, key.as_str()), read)
+            let (platform, user_id) = sender.as_ref().map(Person::params).unzip();
+            let now = Millis::now();
+            let params = (scope.as_str(), now.0, key.as_str(), platform, user_id);
+            db.first(sql, params, read)
         };
         Ok(self.db.read(find).await?.unwrap_or_default())
     }
@@ -124,13 +137,7 @@ impl Store {
     /// The session that is open under the key of `fresh`, which is stored if there is none.
     pub async fn session_or(&self, fresh: SessionRecord) -> Result<SessionRecord> {
         self.db
-            .write_locked(vec![lock(&fresh.key)], true, move |db| {
-                if let Some(open) = open_under(db, &fresh.key)? {
-                    return Ok(open);
-                }
-                put(db, &fresh)?;
-                Ok(fresh)
-            })
+            .write_locked(vec![lock(&fresh.key)], true, move |db| open_or(db, fresh))
             .await
     }
 
@@ -207,8 +214,12 @@ impl Store {
     }
 
     pub async fn list_sessions(&self, with_ended: bool, limit: u32) -> Result<Vec<SessionListing>> {
+        // A session in which only staff have answered has not started, but has a transcript.
         let sql = format!(
-            "{SELECT} WHERE started AND ($1 OR ended_at IS NULL) ORDER BY last_active DESC LIMIT $2"
+            "{SELECT}
+             WHERE (started OR EXISTS (SELECT 1 FROM transcript WHERE session_id = sessions.id))
+               AND ($1 OR ended_at IS NULL)
+             ORDER BY last_active DESC LIMIT $2"
         );
         self.db
             .read(move |db| db.all(&sql, (with_ended, limit), listing))
@@ -320,6 +331,15 @@ pub(crate) fn lock(key: &SessionKey) -> String {
     format!("session {key}")
 }
 
+/// The session that is open under the key of `fresh`, or else `fresh`. It needs that key's lock.
+pub(crate) fn open_or(db: &Connection, fresh: SessionRecord) -> Result<SessionRecord> {
+    if let Some(open) = open_under(db, &fresh.key)? {
+        return Ok(open);
+    }
+    put(db, &fresh)?;
+    Ok(fresh)
+}
+
 pub(crate) fn is_open(db: &Connection, id: &SessionId) -> Result<bool> {
     let sql = "SELECT 1 FROM sessions WHERE id = $1 AND end_reason IS NULL";
     db.exists(sql, [id.as_str()])
@@ -334,6 +354,9 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
             entry,
             now,
         )?;
+    }
+    if let Some(id) = &activity.heard_handoff {
+        db.run("UPDATE handoffs SET is_heard = TRUE WHERE id = $1", [id])?;
     }
     // A note says that a message got no answer. That is wrong if a fallback model has answered.
     let sql = "UPDATE sessions SET turns = turns + $1, input_tokens = input_tokens + $2,
@@ -431,7 +454,7 @@ fn session(row: &Row) -> Result<SessionRecord> {
     })
 }
 
-fn listing(row: &Row) -> Result<SessionListing> {
+pub(crate) fn listing(row: &Row) -> Result<SessionListing> {
     Ok(SessionListing {
         session: session(row)?,
         end_reason: row.get(9)?,

@@ -6,6 +6,7 @@
 use lanegate_core::Timer;
 use lanegate_util::Millis;
 
+use crate::commit::claim_key;
 use crate::db::{Connection, Row};
 use crate::{RETENTION, Result, Scope, Store};
 
@@ -245,9 +246,7 @@ fn holds(db: &Connection, owner: &TimerOwner, node: i64) -> Result<bool> {
 
 /// Records that a timer has been set. Says whether that is the first time.
 fn claim(db: &Connection, id: &str) -> Result<bool> {
-    let sql = "INSERT INTO send_keys VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    let expires_at = Millis::now() + RETENTION;
-    Ok(db.change(sql, (format!("timer {id}"), expires_at.0))? > 0)
+    claim_key(db, &format!("timer {id}"), RETENTION, Millis::now())
 }
 
 fn is_waiting(db: &Connection, owner: &TimerOwner, timer: &Timer) -> Result<bool> {

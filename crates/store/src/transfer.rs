@@ -31,7 +31,9 @@ fn copy(
     progress: &dyn Fn(u64, u64),
 ) -> Result<Vec<(String, i64)>> {
     target.run("SET LOCAL idle_in_transaction_session_timeout = 0", ())?;
-    let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'
+    // The other database builds its own index of words.
+    let sql = "SELECT name FROM sqlite_schema
+               WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'transcript_words%'
                ORDER BY name";
     let names: Vec<String> = source.all(sql, (), |row| row.get(0))?;
     require_empty(target, &names)?;

@@ -10,7 +10,7 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Params};
 use crate::prompts::{self, PromptDelivery};
-use crate::{Result, Store};
+use crate::{AuditEntry, Person, Result, Store, audit};
 
 /// A change to a turn's journal.
 #[derive(Debug)]
@@ -57,9 +57,10 @@ impl Store {
                                                WHERE inbox_id = $1 AND request_id IS NOT NULL)
                        WHERE id = $1";
             db.run(sql, [id.get()])?;
-            let sql =
-                "INSERT INTO timers (owner, key, due_at, inbox_id) VALUES ('turns', $1, $2, $3)
-                       ON CONFLICT (owner, key, firing) DO UPDATE SET due_at = $2";
+            let sql = "INSERT INTO timers (owner, key, due_at, inbox_id)
+                       SELECT 'turns', $1, CASE WHEN must_wake THEN 0 ELSE $2 END, $3
+                       FROM turns WHERE inbox_id = $3
+                       ON CONFLICT (owner, key, firing) DO UPDATE SET due_at = excluded.due_at";
             db.run(sql, (id.to_string(), due_at.0, id.get()))
         };
         self.db.write_unsynced(park).await
@@ -86,13 +87,23 @@ impl Store {
             .await
     }
 
-    /// Stores the answer to the prompt that a turn waits for, unless it has one.
-    pub async fn decide(&self, id: InboxId, request_id: String, decision: String) -> Result<()> {
+    /// Stores the answer to the prompt that a turn waits for, unless it has one. `entry` goes into
+    /// the audit log with it.
+    pub async fn decide(
+        &self,
+        id: InboxId,
+        request_id: String,
+        decision: String,
+        entry: Option<AuditEntry>,
+    ) -> Result<()> {
         let sql = "UPDATE turns SET decision = $1
                    WHERE inbox_id = $2 AND request_id = $3 AND decision IS NULL";
         let decide = move |db: &Connection| {
             if db.change(sql, (&decision, id.get(), &request_id))? > 0 {
                 unpark(db, id)?;
+                if let Some(entry) = &entry {
+                    audit::record(db, entry)?;
+                }
             }
             Ok(())
         };
@@ -144,9 +155,27 @@ fn set_session_parked(db: &Connection, id: InboxId, is_parked: bool) -> Result<(
     db.run(sql, (is_parked, id.get()))
 }
 
+/// Has a person's waiting turns loaded, so that they see what has changed. One that is about to be
+/// parked is loaded again at once.
+pub(crate) fn wake_those_of(db: &Connection, person: &Person) -> Result<()> {
+    let inbox = db.dialect().indexed("inbox", "inbox_by_user");
+    let sql = format!(
+        "SELECT id FROM {inbox} WHERE platform = $1 AND user_id = $2 AND finished_at IS NULL"
+    );
+    for id in db.all(&sql, person.params(), |row| row.get::<i64>(0))? {
+        db.run(
+            "UPDATE turns SET must_wake = TRUE WHERE inbox_id = $1",
+            [id],
+        )?;
+        let sql = "UPDATE timers SET due_at = 0 WHERE owner = 'turns' AND key = $1";
+        db.run(sql, [id.to_string()])?;
+    }
+    Ok(())
+}
+
 fn unpark(db: &Connection, id: InboxId) -> Result<()> {
     set_session_parked(db, id, false)?;
-    let sql = "UPDATE turns SET is_parked = FALSE WHERE inbox_id = $1";
+    let sql = "UPDATE turns SET is_parked = FALSE, must_wake = FALSE WHERE inbox_id = $1";
     db.run(sql, [id.get()])?;
     let sql = "UPDATE inbox SET is_asking = FALSE WHERE id = $1 AND is_asking";
     db.run(sql, [id.get()])?;

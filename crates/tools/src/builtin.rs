@@ -29,6 +29,7 @@ pub enum Builtin {
     Clarify,
     DelegateTask,
     Cronjob,
+    Handoff,
 }
 
 /// A call whose arguments have been read.
@@ -40,6 +41,12 @@ pub(crate) enum Parsed {
     Clarify(Clarify),
     Delegate(Vec<Task>),
     Cronjob(ReminderAction),
+    Handoff(Handoff),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Handoff {
+    reason: String,
 }
 
 #[derive(Deserialize)]
@@ -57,7 +64,10 @@ pub struct Task {
 
 impl Builtin {
     pub fn needs_workspace(self) -> bool {
-        !matches!(self, Self::Clarify | Self::DelegateTask | Self::Cronjob)
+        matches!(
+            self,
+            Self::Terminal | Self::ReadFile | Self::WriteFile | Self::Patch
+        )
     }
 
     /// Describes the tool to the model.
@@ -93,6 +103,11 @@ impl Builtin {
                  and see none of this chat."
             }
             Self::Cronjob => cronjob::DESCRIPTION,
+            Self::Handoff => {
+                "Hand this conversation to the human staff. Use it when the user asks for a \
+                 person, or needs something that only staff can do. You are then silent until \
+                 they hand it back."
+            }
         }
     }
 
@@ -103,6 +118,7 @@ impl Builtin {
             Self::WriteFile => &["path", "content"],
             Self::Clarify => &["question"],
             Self::Cronjob => &["action"],
+            Self::Handoff => &["reason"],
             Self::Patch | Self::DelegateTask => &[],
         }
     }
@@ -156,6 +172,7 @@ impl Builtin {
                 json!({ "goal": task["goal"], "context": task["context"], "tasks": tasks })
             }
             Self::Cronjob => cronjob::properties(),
+            Self::Handoff => json!({ "reason": text("What staff need to know, in a sentence") }),
         }
     }
 
@@ -173,6 +190,7 @@ impl Builtin {
                 _ => return Err(format!("Give at most {MAX_TASKS} tasks at once.")),
             },
             Self::Cronjob => Parsed::Cronjob(cronjob::parse(args)?),
+            Self::Handoff => Parsed::Handoff(read(args)?),
         })
     }
 }
@@ -222,6 +240,7 @@ impl Parsed {
             }
             Self::Delegate(tasks) => Ok(json!({ "results": subagents.run(tasks).await })),
             Self::Cronjob(action) => host.manage_reminders(action).await,
+            Self::Handoff(Handoff { reason }) => host.hand_off(&reason).await,
         }
     }
 }

@@ -83,16 +83,11 @@ pub struct Offered<'a> {
 
 impl Toolbox {
     /// Lists the tools for a turn, starting MCP servers as needed. A subagent cannot ask
-    /// questions, delegate or set reminders.
+    /// questions, delegate, set reminders or hand off.
     pub async fn offer(&self, host: &dyn TurnHost, to_subagent: bool) -> Offered<'_> {
         let mut offered = self.without_servers(host.plugin_tools());
         if to_subagent {
-            let is_for_parent = |runner: &Runner| {
-                matches!(
-                    runner,
-                    Runner::Builtin(Builtin::Clarify | Builtin::DelegateTask | Builtin::Cronjob)
-                )
-            };
+            let is_for_parent = |runner: &Runner| matches!(runner, Runner::Builtin(builtin) if !builtin.needs_workspace());
             offered.tools.retain(|(_, runner)| !is_for_parent(runner));
         }
         #[cfg(feature = "mcp")]
@@ -102,6 +97,7 @@ impl Toolbox {
                 offered.add_from(server, tools);
             }
         }
+        offered.tools.retain(|(spec, _)| host.may_offer(&spec.name));
         offered
     }
 
@@ -142,7 +138,7 @@ impl Toolbox {
         let mut offered = self.nothing();
         for builtin in &self.builtins {
             let spec = builtin.spec();
-            // A plugin may bring its own `cronjob`.
+            // A plugin may bring its own `cronjob` or `handoff`.
             if plugin_tools.iter().all(|tool| tool.name != spec.name) {
                 offered.tools.push((spec, Runner::Builtin(*builtin)));
             }

@@ -5,3 +5,4 @@ events:
   - session:*
   - agent:*
   - command:*
+  - on_user_erase

@@ -23,5 +23,12 @@ def register(ctx: Any) -> None:
     def hand_over(value: dict[str, Any], timer_id: str) -> None:
         ctx.inject(value["source"], value["text"], idempotency_key=timer_id)
 
+    def erase(platform: str, user_id: str) -> None:
+        for timer in ctx.timers("task/"):
+            source = timer["value"]["source"]
+            if (source["platform"], source["user_id"]) == (platform, user_id):
+                ctx.cancel_timer(timer["key"])
+
     ctx.register_hook("post_gateway_admission", admit)
     ctx.register_hook("on_timer", hand_over)
+    ctx.register_hook("on_user_erase", erase)

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{Cluster, LONG_LEASE};
 use crate::listener::{Api, LISTENING, answer};
+use crate::public::budgets::budget;
 use crate::support::{nth_shown, wait_until};
 use crate::workspace::UNASKED;
 use crate::world::{OTHER, STRANGER, USER, World};
@@ -132,6 +133,7 @@ def register(ctx):
         .unwrap_or_else(|| panic!("{requests}"));
     let output = cluster.cli(&["pairing", "approve", "telegram", id]).await;
     assert_eq!(output.code, Some(0));
+    cluster.telegram.wait_for("You are let in").await;
     cluster.delivered(&cluster.telegram.say(USER, "hi")).await;
     let message = cluster.telegram.say(STRANGER, "hi");
     cluster.delivered(&message).await;
@@ -142,7 +144,7 @@ def register(ctx):
     .await;
     cluster.all_sent().await;
     assert_eq!(cluster.texts_in(USER), ["No. 1", "Goodbye."]);
-    assert_eq!(cluster.texts_in(STRANGER)[1..], ["No. 2", "Goodbye."]);
+    assert_eq!(cluster.texts_in(STRANGER)[2..], ["No. 2", "Goodbye."]);
     assert_eq!(
         cluster.records(2).await,
         [
@@ -276,4 +278,36 @@ async fn a_bad_store_table_is_named_without_its_password() {
             .err
             .contains("store.url")
     );
+}
+
+#[tokio::test]
+async fn two_nodes_do_not_multiply_a_budget() {
+    let Some(cluster) = Cluster::new(&budget("gateway", "tokens = 60")).await else {
+        return;
+    };
+    let (holder, _runner) = cluster.split(&["telegram -100"]).await;
+    cluster.place("telegram 1002", &holder);
+    let others = cluster.telegram.say(OTHER, "slow");
+    let in_topics = cluster.answers_of_twenty().await;
+    let why = cluster
+        .why(&others, "an outcome", |why| why["outcome"] != "pending")
+        .await;
+    assert_eq!(in_topics + usize::from(why["outcome"] == "replied"), 3);
+    assert_eq!(cluster.model.requests().len(), 3);
+}
+
+#[tokio::test]
+async fn a_hand_off_crosses_nodes() {
+    let config = "handoff = { platform = 'telegram', chat_id = 1002 }";
+    let Some(cluster) = Cluster::new(config).await else {
+        return;
+    };
+    let (holder, _runner) = cluster.split(&["telegram 1001"]).await;
+    cluster.place("telegram 1002", &holder);
+    cluster.telegram.say(USER, "/human");
+    cluster.telegram.say(USER, "help me");
+    cluster.telegram.wait_for("User1001: help me").await;
+    cluster.telegram.say(OTHER, "/reply gladly");
+    let answer = cluster.telegram.wait_for("Staff: gladly").await;
+    assert_eq!(answer.chat_id(), "1001");
 }

@@ -90,7 +90,9 @@ impl<'a> Chain<'a> {
                     self.note_answer(index);
                     return Ok(answered);
                 }
-                Err(failure) if !has_choice => return Err(failure.into()),
+                Err(failure) if !has_choice || matches!(failure.cause, Cause::NotAllowed(_)) => {
+                    return Err(failure.into());
+                }
                 Err(failure) => failure,
             };
             self.note_failure(backend, &failure, asked_at);

@@ -165,6 +165,7 @@ fn remedy(failure: &Failure) -> &'static str {
              tools, or raise its window"
         }
         Cause::Blocked => "Check agent.system_prompt, and the provider's content filter",
+        Cause::NotAllowed(_) => "Check [[budgets]]",
         Cause::RateLimit => "Check the account's rate limits, and try again later",
         Cause::NoFiles | Cause::Rejected | Cause::Garbled | Cause::Unusable => {
             "Check agent.provider, agent.api, agent.model, agent.max_tokens and agent.extra_body"

@@ -7,9 +7,9 @@ use lanegate_config::{Config, ConfigError};
 use lanegate_core::{AdapterData, Platform};
 use serde_json::Value;
 
-use super::Assembler;
 use super::platforms::{Section, sections};
 use super::values::{misspelt_secret, non_empty};
+use super::{Assembler, roles};
 use crate::connectors::{Builder, Built};
 
 /// The policy keys that list ids, which a connector may check.
@@ -89,7 +89,11 @@ impl<'a> Assembler<'a> {
             values.insert(key.name.to_owned(), value);
         }
         for name in &descriptor.policy_lists {
-            let items = section.table.list(name).unwrap_or_default();
+            let mut items = section.table.list(name).unwrap_or_default().to_vec();
+            // A connector uses this list to know whether members' roles are worth looking up.
+            if *name == "allow_roles" {
+                items.extend(roles::platform_roles(self.config, descriptor.name));
+            }
             values.insert((*name).to_owned(), items.into());
         }
         Ok(values)
@@ -216,7 +220,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// Warns of a value that is not an id. Names never match, because anyone can take a free name.
-    fn check_id(&mut self, descriptor: &Descriptor, key: &str, kind: IdKind, id: &str) {
+    pub(super) fn check_id(&mut self, descriptor: &Descriptor, key: &str, kind: IdKind, id: &str) {
         if let Err(reason) = (descriptor.check_id)(kind, id) {
             self.warn(key, format!("`{id}` matches nothing. {reason}"));
         }

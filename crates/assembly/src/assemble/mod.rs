@@ -6,6 +6,8 @@
 mod accounts;
 mod agents;
 mod alerts;
+mod budgets;
+mod handoff;
 mod http;
 mod imports;
 mod inherit;
@@ -16,6 +18,7 @@ mod platforms;
 mod plugins;
 mod profiles;
 mod programs;
+mod roles;
 mod routes;
 mod sandbox;
 mod schedules;
@@ -46,6 +49,7 @@ use lanegate_store::{Scope, Store};
 use lanegate_util::Secrets;
 
 use self::profiles::Sections;
+pub use self::timezone::timezone_of;
 use self::values::flag;
 use crate::Extensions;
 use crate::connectors::Built;
@@ -148,6 +152,15 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
     let timezone = timezone::timezone(config)?;
     let schedules = schedules::schedules(config, connectors.platforms(), &policies, &timezone)?;
 
+    // What people may use.
+    let roles = assembler.roles(connectors.platforms(), &policies)?;
+    let handoff = assembler.handoff(connectors.platforms(), &policies)?;
+    let prices = budgets::prices(config)?;
+    let mut all_profiles = vec![&default_profile];
+    all_profiles.extend(profiles.values());
+    let budgets = budgets::budgets(config, &all_profiles, &policies, &prices)?;
+    assembler.check_approvers(&top, &named, &policies);
+
     // Plugins and hooks.
     let mut accounts: Vec<_> = adapters.iter().map(|adapter| adapter.account()).collect();
     accounts.push(Platform::CONSOLE.into());
@@ -193,6 +206,12 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
         timezone,
         schedules,
         reminders: settings::reminders(config),
+        roles,
+        budgets,
+        prices,
+        handoff,
+        keep_records: file.records.keep.0,
+        transcript_copies: config.home.join("transcripts"),
         secrets,
     };
     Ok(Assembly {

@@ -94,6 +94,7 @@ impl Assembler<'_> {
             compresses: flag(table.compress, true) && can_summarize,
             tool_timeout: tools::timeout(table),
             approvals: approvals.mode.0,
+            approvers: approvals.approvers.0,
             approval_timeout: approvals.timeout.map_or(APPROVAL_TIMEOUT, |span| span.0),
             clarify_timeout: table.clarify_timeout.map_or(CLARIFY_TIMEOUT, |span| span.0),
             busy: sessions.busy.0,

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::tz::TimeZone;
-use lanegate_adapter::connector::IdKind;
 use lanegate_config::schema::{self, Missed};
 use lanegate_config::values::Text;
 use lanegate_config::{Config, ConfigError, Platforms};
-use lanegate_core::{Account, RunKind, SessionSource, StoredSource};
+use lanegate_core::{Account, RunKind, StoredSource};
 use lanegate_pipeline::Policy;
 use lanegate_schedules::{Rule, Schedule};
 
-use super::target::Target;
+use super::target::{Target, check_ids};
 use super::timezone;
 use super::values::{check_plain_name, non_empty};
 
@@ -73,29 +72,4 @@ fn rule(config: &Config, key: &str, table: &schema::Schedule) -> Result<Rule, Co
         }
     };
     rule.map_err(|error| config.fault(&format!("{key}.{name}"), error.to_string()))
-}
-
-/// Refuses an id that the platform cannot have.
-fn check_ids(
-    config: &Config,
-    key: &str,
-    platforms: &Platforms,
-    source: &SessionSource,
-) -> Result<(), ConfigError> {
-    let Some(descriptor) = platforms.find(source.platform().as_str()) else {
-        return Ok(());
-    };
-    let ids = [
-        ("chat_id", IdKind::Chat, Some(source.chat_id())),
-        ("thread_id", IdKind::Thread, source.thread_id()),
-    ];
-    for (name, kind, id) in ids {
-        if let Some(id) = id
-            && let Err(reason) = (descriptor.check_id)(kind, id)
-        {
-            let message = format!("`{id}` matches nothing. {reason}");
-            return Err(config.fault(&format!("{key}.{name}"), message));
-        }
-    }
-    Ok(())
 }

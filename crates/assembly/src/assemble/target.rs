@@ -1,7 +1,8 @@
-//! The chat that an alert source or a schedule names.
+//! The chats and platforms that other tables name.
 
 use std::collections::HashMap;
 
+use lanegate_adapter::connector::IdKind;
 use lanegate_config::values::Text;
 use lanegate_config::{Config, ConfigError, Platforms, did_you_mean};
 use lanegate_core::{Account, ChatType, HTTP_PLATFORM, Platform, SessionSource};
@@ -60,4 +61,45 @@ impl Target<'_> {
         }
         Ok(chat)
     }
+}
+
+/// Refuses an id that the platform cannot have.
+pub(super) fn check_ids(
+    config: &Config,
+    key: &str,
+    platforms: &Platforms,
+    source: &SessionSource,
+) -> Result<(), ConfigError> {
+    let Some(descriptor) = platforms.find(source.platform().as_str()) else {
+        return Ok(());
+    };
+    let ids = [
+        ("chat_id", IdKind::Chat, Some(source.chat_id())),
+        ("thread_id", IdKind::Thread, source.thread_id()),
+    ];
+    for (name, kind, id) in ids {
+        if let Some(id) = id
+            && let Err(reason) = (descriptor.check_id)(kind, id)
+        {
+            let message = format!("`{id}` matches nothing. {reason}");
+            return Err(config.fault(&format!("{key}.{name}"), message));
+        }
+    }
+    Ok(())
+}
+
+/// The platform with this name, if the config has an account on it.
+pub(super) fn configured_platform(
+    config: &Config,
+    key: &str,
+    name: &str,
+    policies: &HashMap<Account, Policy>,
+) -> Result<Platform, ConfigError> {
+    let platform = Platform::new(name);
+    let known = || policies.keys().map(Account::platform);
+    if known().any(|known| *known == platform) {
+        return Ok(platform);
+    }
+    let hint = did_you_mean(name, known().map(Platform::as_str));
+    Err(config.fault(key, format!("{platform} is not configured{hint}")))
 }

@@ -1,14 +1,28 @@
 //! Time zones.
 
+use std::path::Path;
+
 use jiff::tz::{self, TimeZone};
 use lanegate_config::{Config, ConfigError, did_you_mean};
 
 use super::values::non_empty;
 
+/// The zone of a home's config, even if the rest of that is broken.
+pub fn timezone_of(home: &Path) -> Result<TimeZone, ConfigError> {
+    match Config::load_table(home, "timezone")? {
+        Some(config) => timezone(&config),
+        None => Ok(of_system()),
+    }
+}
+
+/// A container often has no time zone of its own.
+fn of_system() -> TimeZone {
+    TimeZone::try_system().unwrap_or(TimeZone::UTC)
+}
+
 pub(super) fn timezone(config: &Config) -> Result<TimeZone, ConfigError> {
     let Some(name) = non_empty(&config.file.timezone) else {
-        // A container often has no time zone of its own.
-        return Ok(TimeZone::try_system().unwrap_or(TimeZone::UTC));
+        return Ok(of_system());
     };
     named(config, "timezone", &name)
 }

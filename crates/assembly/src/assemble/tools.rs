@@ -41,7 +41,12 @@ impl Assembler<'_> {
         let mut builtins = Vec::new();
         for name in &names.0 {
             if let Ok(builtin) = name.to_lowercase().parse() {
-                if !builtins.contains(&builtin) {
+                if builtin == Builtin::Handoff && self.config.file.handoff.is_none() {
+                    self.warn(
+                        &key,
+                        "`handoff` is left out, because the config has no [handoff]",
+                    );
+                } else if !builtins.contains(&builtin) {
                     builtins.push(builtin);
                 }
                 continue;

@@ -89,6 +89,23 @@ pub trait Reactions: Send + Sync {
     async fn react(&self, route: &Route, message_id: &str, emoji: &str) -> Result<(), SendError>;
 }
 
+/// The ability to ping people.
+#[async_trait]
+pub trait Mentions: Send + Sync {
+    /// Makes one attempt to send a message along `message`'s route that pings these people, and
+    /// nobody else. After a [rejection](SendError::Rejected), their ids are sent as text.
+    async fn mention(&self, message: &Outbound, user_ids: &[String]) -> Result<Receipt, SendError>;
+}
+
+/// The ability to open a thread, which gives each hand-off to staff a place of its own.
+#[async_trait]
+pub trait NewThreads: Send + Sync {
+    /// Makes one attempt to open a thread in `message`'s chat, with its text as the title. Returns
+    /// the id for [`Route::with_thread`]. If it is [rejected](SendError::Rejected) or
+    /// [unconfirmed](SendError::Unconfirmed), or keeps failing, the chat itself is used.
+    async fn open(&self, message: &Outbound) -> Result<String, SendError>;
+}
+
 /// Collects a file's bytes as they arrive, up to the configured limit.
 #[derive(Debug)]
 pub struct Download {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::capability::{
-    Download, Edits, FetchError, Files, Reactions, Status, Statuses, Streams,
+    Download, Edits, FetchError, Files, Mentions, NewThreads, Reactions, Status, Statuses, Streams,
 };
 pub use self::data::AdapterData;
 pub use self::outbound::{Cause, Chunk, Outbound, OutboundFields, Pace, Receipt, SendError};
@@ -127,6 +127,16 @@ pub trait Adapter: Send + Sync + 'static {
 
     /// The ability to react to a message. Without it, the emoji is sent as text.
     fn reactions(&self) -> Option<&dyn Reactions> {
+        None
+    }
+
+    /// The ability to ping people. Without it, their ids are sent as text.
+    fn mentions(&self) -> Option<&dyn Mentions> {
+        None
+    }
+
+    /// The ability to open threads. Without it, hand-offs share the staff's chat.
+    fn new_threads(&self) -> Option<&dyn NewThreads> {
         None
     }
 

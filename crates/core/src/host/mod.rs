@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use lanegate_util::Millis;
 
-pub use self::turn::{EndStep, Meter, ReminderAction, TurnHost};
+pub use self::turn::{CallSize, EndStep, Meter, ReminderAction, Reservation, TurnHost};
 use crate::{
     Access, Account, AdapterData, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound,
     InboxError, InboxId, Reply, Route, Session, SessionId, SessionKey, SessionSource, Timer,
@@ -96,6 +96,26 @@ pub trait Host: Send + Sync + 'static {
         until: Option<SystemTime>,
     ) -> Result<()>;
     async fn resume(&self, caller: &Caller, key: &SessionKey) -> Result<()>;
+
+    async fn ban(
+        &self,
+        caller: &Caller,
+        source: &SessionSource,
+        until: Option<SystemTime>,
+        reason: &str,
+    ) -> Result<()>;
+    async fn unban(&self, caller: &Caller, source: &SessionSource) -> Result<bool>;
+    fn roles(&self, source: &SessionSource) -> Vec<String>;
+    async fn hand_off(&self, caller: &Caller, source: &SessionSource, reason: &str)
+    -> Result<bool>;
+    async fn hand_back(&self, caller: &Caller, source: &SessionSource) -> Result<bool>;
+    async fn audit(
+        &self,
+        caller: &Caller,
+        action: &str,
+        about: Option<&SessionSource>,
+        detail: &str,
+    ) -> Result<()>;
 
     /// Notifies the owner that one of the caller's hooks has failed.
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str);

@@ -9,8 +9,29 @@ use crate::{
     AgentError, ApiCall, Detail, Entry, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook,
 };
 
+/// What is known of a model request's size before it is sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CallSize {
+    pub request_bytes: usize,
+    pub max_output_tokens: Option<u32>,
+}
+
+/// Keeps room in the budgets for one attempt, until that has ended or this is dropped.
+pub type Reservation = Option<Box<dyn Send + Sync>>;
+
 /// Is notified of each attempt at a model request.
+#[async_trait]
 pub trait Meter: Send + Sync {
+    /// Whether [`reserve`](Self::reserve) has anything to do.
+    fn has_budgets(&self) -> bool {
+        false
+    }
+
+    /// Waits until the budgets have room for an attempt. After an error, it must not be made.
+    async fn reserve(&self, _call: &ApiCall, _size: CallSize) -> Result<Reservation, AgentError> {
+        Ok(None)
+    }
+
     /// Whether anyone will read [`ApiCall::body`].
     fn wants_bodies(&self) -> bool {
         false
@@ -63,6 +84,11 @@ pub trait TurnHost: Meter + 'static {
     /// Runs a transform hook on `original`, which is a text in `detail`, and returns the result.
     async fn transform(&self, hook: TurnHook, detail: Detail, original: String) -> String;
 
+    /// Whether the roles of the turn's sender let the agent be offered a tool.
+    fn may_offer(&self, _tool: &str) -> bool {
+        true
+    }
+
     fn plugin_tools(&self) -> Vec<ToolSpec>;
     async fn run_plugin_tool(&self, call: &ToolCall) -> Result<String, String>;
     /// Runs `pre_tool_call`, which may change the call, and then gets any approval.
@@ -76,6 +102,10 @@ pub trait TurnHost: Meter + 'static {
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
     async fn manage_reminders(&self, _action: ReminderAction) -> Result<Value, String> {
         Err("There are no reminders here.".to_owned())
+    }
+
+    async fn hand_off(&self, _reason: &str) -> Result<Value, String> {
+        Err("There is no staff here.".to_owned())
     }
 
     /// Takes the text that the agent wrote before a tool call. It begins the answer, or goes before

@@ -320,8 +320,8 @@ impl Inbound {
     pub(crate) fn add_speech(&mut self, attachment_index: usize, words: &str) {
         let marked = format!("[Transcribed from speech] {words}");
         let Some(attachment) = self.attachments.get(attachment_index) else {
-            if let Some(quote) = self.quote.take() {
-                self.quote = Some(with_line(quote, &marked));
+            if let Some(quote) = &mut self.quote {
+                push_line(&mut quote.text, &marked);
             }
             return;
         };
@@ -376,18 +376,6 @@ fn push_line(text: &mut String, line: &str) {
         text.push('\n');
     }
     text.push_str(line);
-}
-
-/// The quote with one more line of text.
-fn with_line(quote: Quote, line: &str) -> Quote {
-    let mut text = quote.text().to_owned();
-    push_line(&mut text, line);
-    let mut longer = Quote::new(quote.message_id(), text);
-    if let Some(author) = quote.author() {
-        longer = longer.with_author(author);
-    }
-    longer.attachments = quote.attachments;
-    longer
 }
 
 /// Whether a message's text has this part's words too.

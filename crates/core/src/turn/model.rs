@@ -88,6 +88,8 @@ pub struct ApiReply {
     pub cache_write_tokens: u64,
     /// Output tokens that the model used for reasoning, and did not show.
     pub reasoning_tokens: u64,
+    /// What it cost, if the provider says so.
+    pub cost: Option<f64>,
 }
 
 /// Why an attempt failed.

@@ -57,6 +57,7 @@ impl TurnHook {
 /// The details of any event inside a turn.
 #[derive(Clone, Debug, EnumTryAs)]
 #[doc(hidden)]
+#[expect(clippy::large_enum_variant, reason = "it is kept in an Arc")]
 pub enum Detail {
     ToolCall(ToolCall),
     ToolResult(ToolResult),
@@ -118,7 +119,7 @@ impl ToolSpec {
 }
 
 #[doc(hidden)]
-pub const BUILTIN_TOOLS: [&str; 7] = [
+pub const BUILTIN_TOOLS: [&str; 8] = [
     "terminal",
     "read_file",
     "write_file",
@@ -126,4 +127,5 @@ pub const BUILTIN_TOOLS: [&str; 7] = [
     "clarify",
     "delegate_task",
     "cronjob",
+    "handoff",
 ];

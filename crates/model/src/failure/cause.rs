@@ -2,6 +2,8 @@
 //! tools, a 429 may be an empty account, and a 400 may be anything. So the provider's codes and
 //! words come first.
 
+use lanegate_core::AgentErrorKind;
+
 use super::{Overflow, Report};
 
 /// Why a request to a model failed.
@@ -31,6 +33,8 @@ pub enum Cause {
     Rejected,
     /// The answer is malformed, empty or too large.
     Unusable,
+    /// The gateway's budgets do not allow the request, so it was not sent.
+    NotAllowed(AgentErrorKind),
 }
 
 /// "Billing" and "quota" are not here, because Groq and Gemini use both words for a plain rate

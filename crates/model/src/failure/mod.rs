@@ -97,6 +97,10 @@ impl Failure {
         Self::new(Cause::Unusable, detail)
     }
 
+    pub(crate) fn not_allowed(error: AgentError) -> Self {
+        Self::new(Cause::NotAllowed(error.kind()), error.to_string())
+    }
+
     pub(crate) fn cut_short() -> Self {
         Self::new(Cause::Outage, "the answer was cut short")
     }
@@ -151,7 +155,7 @@ impl Failure {
             Cause::NoTools => "tools_unsupported",
             Cause::NoFiles => "files_unsupported",
             Cause::BadSchema | Cause::Rejected => "format_error",
-            Cause::Garbled | Cause::Unusable => "unknown",
+            Cause::Garbled | Cause::Unusable | Cause::NotAllowed(_) => "unknown",
         });
         described
     }
@@ -171,6 +175,7 @@ impl From<Failure> for AgentError {
             Cause::NoTools | Cause::BadSchema => AgentErrorKind::ToolsRefused,
             Cause::NoFiles | Cause::Rejected => AgentErrorKind::Rejected,
             Cause::Garbled | Cause::Unusable => AgentErrorKind::Other,
+            Cause::NotAllowed(kind) => kind,
         };
         Self::new(kind, failure.detail).with_retry_after(failure.wait)
     }

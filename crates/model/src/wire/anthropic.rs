@@ -163,6 +163,7 @@ fn read_tokens(usage: &Value) -> Tokens {
         cache_read,
         cache_write,
         reasoning: count(&usage["output_tokens_details"]["thinking_tokens"]),
+        cost: usage["cost"].as_f64(),
     }
 }
 

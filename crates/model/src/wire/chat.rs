@@ -448,5 +448,6 @@ fn read_tokens(usage: &Value) -> Tokens {
         cache_read: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write: count(&details["cache_write_tokens"]),
         reasoning: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
+        cost: usage["cost"].as_f64(),
     }
 }

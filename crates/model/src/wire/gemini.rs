@@ -137,6 +137,7 @@ impl Wire for Gemini {
                 input: count(&usage["promptTokenCount"]) + count(&usage["toolUsePromptTokenCount"]),
                 output: count(&usage["candidatesTokenCount"]) + reasoning,
                 cache_read: count(&usage["cachedContentTokenCount"]),
+                cost: None,
                 cache_write: 0,
                 reasoning,
             },

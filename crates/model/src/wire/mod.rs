@@ -47,7 +47,7 @@ pub struct Completion {
 }
 
 /// The token counts of one request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tokens {
     /// The input tokens, including cached ones.
     pub input: u64,
@@ -56,6 +56,8 @@ pub struct Tokens {
     pub(crate) cache_read: u64,
     pub(crate) cache_write: u64,
     pub(crate) reasoning: u64,
+    /// OpenRouter says what a request has cost.
+    pub(crate) cost: Option<f64>,
 }
 
 /// A streamed answer, as far as it has come.

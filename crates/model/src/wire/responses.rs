@@ -176,6 +176,7 @@ fn read_tokens(usage: &Value) -> Tokens {
         cache_read: count(&usage["input_tokens_details"]["cached_tokens"]),
         cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
         reasoning: count(&usage["output_tokens_details"]["reasoning_tokens"]),
+        cost: usage["cost"].as_f64(),
     }
 }
 

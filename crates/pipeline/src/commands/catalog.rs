@@ -1,15 +1,18 @@
 //! Which commands there are, and who may use each.
 
 use lanegate_core::{Access, CommandInfo, DEFAULT_PROFILE, SessionSource};
+use lanegate_settings::CommandRight;
 use lanegate_store::StoreError;
 
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, is_default};
 use crate::{Notice, Services};
 
 pub(super) struct Listed {
     pub(super) name: String,
     pub(super) description: String,
     admin_only: bool,
+    /// It is shown only in the staff's chat.
+    pub(super) is_for_staff: bool,
 }
 
 /// Every command of a profile, without aliases.
@@ -25,26 +28,41 @@ pub(super) fn listed(services: &Services, profile: &str) -> Vec<Listed> {
         ("whoami", Notice::HelpWhoami),
         ("pause", Notice::HelpPause),
         ("help", Notice::HelpHelp),
-    ]
-    .map(|(name, help)| Listed {
-        name: name.to_owned(),
-        description: services.settings.notices.fill(help, &[]),
-        admin_only: name == "pause",
-    });
+    ];
+    let defaults = [
+        ("ban", Notice::HelpBan),
+        ("unban", Notice::HelpUnban),
+        ("human", Notice::HelpHuman),
+        ("reply", Notice::HelpReply),
+        ("handback", Notice::HelpHandback),
+    ];
+    let defaults = defaults
+        .into_iter()
+        .filter(|(name, _)| is_default(services, profile, name));
+    let own = builtins
+        .into_iter()
+        .chain(defaults)
+        .map(|(name, help)| Listed {
+            name: name.to_owned(),
+            description: services.settings.notices.fill(help, &[]),
+            admin_only: matches!(name, "pause" | "ban" | "unban"),
+            is_for_staff: name == "reply",
+        });
     let plugins = services.hooks.commands(profile).into_iter();
     let plugins = plugins.map(|command| Listed {
         name: command.name,
         description: command.description,
         admin_only: command.admin_only,
+        is_for_staff: false,
     });
-    builtins.into_iter().chain(plugins).collect()
+    own.chain(plugins).collect()
 }
 
 /// What a platform's menu offers to everyone.
 pub fn menu(services: &Services) -> Vec<CommandInfo> {
     let open = listed(services, DEFAULT_PROFILE)
         .into_iter()
-        .filter(|command| !command.admin_only);
+        .filter(|command| !command.admin_only && !command.is_for_staff);
     open.map(|command| CommandInfo::new(&command.name, &command.description))
         .collect()
 }
@@ -60,9 +78,13 @@ impl Listed {
         let open = &services.settings.policy(source.account()).user_commands;
         let name = self.name.as_str();
         let is_listed = open.contains(name) || (name == "new" && open.contains("reset"));
-        is_admin
-            || matches!(name, "help" | "whoami" | "approve" | "deny")
-            || (is_listed && !self.admin_only)
+        let is_granted = match services.access().command_right(source, name) {
+            CommandRight::Named => true,
+            CommandRight::Reserved => false,
+            CommandRight::Any => !self.admin_only,
+            CommandRight::Unlisted => is_listed && !self.admin_only,
+        };
+        is_admin || is_granted || matches!(name, "help" | "whoami" | "approve" | "deny")
     }
 }
 
@@ -75,7 +97,7 @@ pub async fn may_use_command(
 ) -> Result<bool, StoreError> {
     let profile = &services.router().profile(source).name;
     let text = format!("/{}", name.trim_start_matches('/'));
-    let invocation = Invocation::parse(&services.hooks, profile, &text);
+    let invocation = Invocation::parse(services, profile, &text);
     let access = services.access().level(source).await?;
     let Some(Invocation { name, .. }) = invocation else {
         return Ok(false);
@@ -87,6 +109,7 @@ pub async fn may_use_command(
         name,
         description: String::new(),
         admin_only: false,
+        is_for_staff: false,
     });
     Ok(access.is_allowed() && command.is_open_to(services, source, access == Access::Admin))
 }

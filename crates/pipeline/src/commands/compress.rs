@@ -6,7 +6,7 @@ use lanegate_core::{Outcome, SendKind};
 
 use crate::stage::Decision;
 use crate::turn::{Compacted, Host, Trigger, compact};
-use crate::{Notice, Request, Response, Services};
+use crate::{Notice, Request, Response, Services, budgets};
 
 pub(super) async fn compress(
     services: &Arc<Services>,
@@ -16,6 +16,9 @@ pub(super) async fn compress(
     job.place.set_command(false);
     if job.place.front().await.is_err() {
         return Ok(Response::deferred());
+    }
+    if let Some(counter) = budgets::count_message(job).await? {
+        return Ok(budgets::refusal(job, &counter));
     }
     services
         .hooks

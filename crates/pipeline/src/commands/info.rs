@@ -1,11 +1,13 @@
 //! The commands that only show information: `/status`, `/usage`, `/whoami` and `/help`.
 
+use lanegate_budgets::{Per, reset_time};
 use lanegate_store::{Spent, StoreError};
 
 use super::catalog::listed;
+use crate::budgets::purse_of;
 use crate::pauses::is_paused_here;
 use crate::request::{Authorized, Job};
-use crate::{Notice, Services};
+use crate::{ADMIN_ROLE, Notice, Services};
 
 const MAX_MODELS: u32 = 20;
 
@@ -14,7 +16,7 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     let notices = &services.settings.notices;
     let store = &services.store;
     let standing = store
-        .standing(message.session_key().clone(), services.scope.clone())
+        .standing(message.session_key().clone(), services.scope.clone(), None)
         .await?;
     let is_paused = standing.scope_paused || is_paused_here(services, message.source()).await?;
     let state = match job.place.waiting() {
@@ -43,7 +45,8 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     Ok(lines.join("\n"))
 }
 
-pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, StoreError> {
+pub(super) async fn usage(services: &Services, sender: &Authorized) -> Result<String, StoreError> {
+    let job = &sender.request.job;
     let store = &services.store;
     let notices = &services.settings.notices;
     let spent = match store.session(job.original.session_key().clone()).await? {
@@ -64,11 +67,39 @@ pub(super) async fn usage(services: &Services, job: &Job) -> Result<String, Stor
         ];
         notices.fill(Notice::UsageOfModel, &values)
     };
-    Ok(if spent.is_empty() {
-        notices.fill(Notice::UsageNone, &[])
-    } else {
-        spent.iter().map(line).collect::<Vec<_>>().join("\n")
-    })
+    let mut lines: Vec<_> = spent.iter().map(line).collect();
+    if lines.is_empty() {
+        lines.push(notices.fill(Notice::UsageNone, &[]));
+    }
+    lines.extend(budget_lines(services, sender).await?);
+    Ok(lines.join("\n"))
+}
+
+/// What the sender has used of each budget. Only admins see the gateway's.
+async fn budget_lines(services: &Services, sender: &Authorized) -> Result<Vec<String>, StoreError> {
+    let Some(purse) = purse_of(&sender.request.job) else {
+        return Ok(Vec::new());
+    };
+    let shown = purse
+        .counters()
+        .filter(|(budget, _)| sender.is_admin || budget.per != Per::Gateway);
+    let (budgets, counters): (Vec<_>, Vec<_>) = shown.unzip();
+    let used = services.store.used(counters.clone()).await?;
+
+    let settings = &services.settings;
+    let mut lines = Vec::new();
+    for ((budget, counter), used) in budgets.into_iter().zip(counters).zip(used) {
+        lines.push(settings.notices.fill(
+            Notice::BudgetUsed,
+            &[
+                ("budget", &counter.budget),
+                ("used", &budget.measure.show(used)),
+                ("limit", &budget.measure.show(budget.most)),
+                ("time", &reset_time(counter.ends_at, &settings.timezone)),
+            ],
+        ));
+    }
+    Ok(lines)
 }
 
 pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
@@ -79,12 +110,15 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
     } else {
         Notice::RoleUser
     };
+    let mut roles = services.access().roles(message.source());
+    roles.retain(|name| name != ADMIN_ROLE);
+    roles.insert(0, notices.text(role).to_owned());
     notices.fill(
         Notice::Whoami,
         &[
             ("user", &message.source().user_id().unwrap_or("-")),
             ("chat", &message.route()),
-            ("role", &notices.text(role)),
+            ("role", &roles.join(", ")),
             ("profile", &message.source().profile()),
             ("key", message.session_key()),
         ],
@@ -94,8 +128,12 @@ pub(super) fn whoami(services: &Services, sender: &Authorized) -> String {
 pub(super) fn help(services: &Services, sender: &Authorized) -> String {
     let mut lines = vec![services.settings.notices.fill(Notice::Help, &[])];
     let source = sender.request.message.source();
+    let is_staff_chat = services
+        .desk()
+        .is_some_and(|desk| desk.is_staff_chat(source));
     for command in listed(services, &sender.request.job.hook_context.profile) {
-        if command.is_open_to(services, source, sender.is_admin) {
+        let is_of_use = is_staff_chat || !command.is_for_staff;
+        if is_of_use && command.is_open_to(services, source, sender.is_admin) {
             lines.push(format!("/{} - {}", command.name, command.description));
         }
     }

@@ -1,7 +1,9 @@
 //! Chat commands: checks that the sender may use one, asks the hooks, and runs it.
 
+mod ban;
 mod catalog;
 mod compress;
+mod handoff;
 mod info;
 mod pause;
 mod stop;
@@ -12,9 +14,10 @@ use lanegate_core::{
     Addressee, ChatType, CommandCall, CommandVerdict, Outcome, PRESS_COMMAND, Reply, SendKind,
 };
 use lanegate_hooks::OpenStep;
+use lanegate_settings::CommandRight;
 
 pub use self::catalog::{may_use_command, menu};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, is_default};
 use crate::request::Authorized;
 use crate::stage::Decision;
 use crate::{Notice, Response, Services};
@@ -49,7 +52,7 @@ pub(crate) async fn run(
         // Hooks do not see the new command, so rewrites cannot loop.
         CommandVerdict::Rewrite { name, args, .. } => {
             let text = format!("/{name}");
-            let known = Invocation::parse(&services.hooks, &hook_context.profile, &text);
+            let known = Invocation::parse(services, &hook_context.profile, &text);
             let rewritten = Invocation {
                 name: known.map_or(name, |known| known.name),
                 args: &args,
@@ -71,7 +74,7 @@ pub(crate) async fn observe(services: &Services, sender: &Authorized) {
     let job = &sender.request.job;
     let message = &sender.request.job.original;
     let text = message.inbound().own_text();
-    let given = Invocation::parse(&services.hooks, &job.hook_context.profile, &text);
+    let given = Invocation::parse(services, &job.hook_context.profile, &text);
     if let Some(Invocation { name, args }) = given
         && name != PRESS_COMMAND
     {
@@ -103,6 +106,22 @@ fn permit(
             let call = CommandCall::new(message.clone(), name, args, sender.is_admin);
             return Ok(call);
         }
+        // Moderation bots have these commands too.
+        Some(_)
+            if !is_for_us
+                && is_default(services, &job.hook_context.profile, name)
+                && name.ends_with("ban") =>
+        {
+            step.end("another bot's command");
+            Response::new(Outcome::NotMentioned)
+        }
+        Some(_)
+            if services.access().command_right(message.source(), name)
+                == CommandRight::Reserved =>
+        {
+            step.end_with("denied", format_args!("a role keeps /{name} for others"));
+            refusal(Outcome::Unauthorized, Notice::CommandNeedsRole)
+        }
         Some(_) => {
             step.end_with("denied", format_args!("/{name} is for admins"));
             refusal(Outcome::Unauthorized, Notice::CommandForbidden)
@@ -124,12 +143,16 @@ async fn perform(services: &Arc<Services>, sender: &Authorized, call: &CommandCa
     let notices = &services.settings.notices;
     let done =
         |text| Response::new(Outcome::Command).with_reply(Reply::plain(text).into_fixed_text());
+    let is_ours = is_default(services, &job.hook_context.profile, call.name());
     Ok(match call.name() {
+        "ban" if is_ours => ban::ban(services, call).await?,
+        "unban" if is_ours => ban::unban(services, call).await?,
+        _ if is_ours && let Some(desk) = services.desk() => handoff::run(&desk, job, call).await?,
         "new" => stop::new_session(services, job, sender.is_admin).await?,
         "stop" => stop::stop(services, job, sender.is_admin).await?,
         "pause" => done(pause::pause(services, call.message(), call.args()).await?),
         "status" => done(info::status(services, job).await?),
-        "usage" => done(info::usage(services, job).await?),
+        "usage" => done(info::usage(services, sender).await?),
         "compress" => compress::compress(services, &sender.request).await?,
         // If a prompt had been waiting, Control would have taken these as its answer.
         "approve" if !matches!(call.args(), "" | "all" | "session" | "always") => {

@@ -31,6 +31,7 @@ struct State {
     earlier_rounds: Vec<SavedEntry>,
     background: Option<SavedEntry>,
     heard_to: Option<i64>,
+    heard_handoff: Option<String>,
     entries: Vec<SavedEntry>,
     calls: Vec<String>,
     lead_in: String,
@@ -56,6 +57,8 @@ struct SavedPrompt {
     choices: Vec<String>,
     buttons: Vec<(String, UserAnswer)>,
     shown: Option<Shown>,
+    #[serde(default)]
+    other_askers: Vec<String>,
     opened_at: Millis,
     deadline: Millis,
     subject: Option<Subject>,
@@ -100,6 +103,7 @@ pub(super) fn state(journal: &Journal, notes: &Notes) -> Result<String, StoreErr
         earlier_rounds: notes.earlier_rounds.iter().map(Into::into).collect(),
         background: notes.background.as_ref().map(Into::into),
         heard_to: notes.heard_to,
+        heard_handoff: notes.heard_handoff.clone(),
         entries: notes.turn_log.entries.iter().map(Into::into).collect(),
         calls: notes.turn_log.calls.clone(),
         lead_in: notes.lead_in.clone(),
@@ -121,6 +125,7 @@ fn saved_prompt(asking: &Asking) -> SavedPrompt {
         choices: prompt.choices.clone(),
         buttons: state.buttons.clone(),
         shown: state.shown.clone(),
+        other_askers: state.other_askers.clone(),
         opened_at: asking.opened_at,
         deadline: asking.deadline,
         subject: asking.subject.clone(),
@@ -163,6 +168,7 @@ pub(crate) fn restore(
         earlier_rounds: state.earlier_rounds.into_iter().map(Into::into).collect(),
         background: state.background.map(Into::into),
         heard_to: state.heard_to,
+        heard_handoff: state.heard_handoff,
         spent: state.spent,
         ..Notes::default()
     };
@@ -219,6 +225,7 @@ fn restore_prompt(
         let mut state = prompt.state.lock();
         state.buttons = saved.buttons;
         state.shown = saved.shown;
+        state.other_askers = saved.other_askers;
     }
     if let Some(decision) = &stored.decision {
         prompt.decide(serde_json::from_str::<Decision>(decision)?);

@@ -16,7 +16,7 @@ use crate::journal::{self, Waited};
 use crate::request::{Job, Prompted};
 use crate::stage::Decision;
 use crate::turn::{self, Host, Prepared, answered, unanswered};
-use crate::{Fault, Response, Settings, progress};
+use crate::{Fault, Response, Settings, handoff, progress};
 
 type Permits<'a> = [Option<SemaphorePermit<'a>>; 2];
 
@@ -59,6 +59,9 @@ impl Agent {
         // Only a stop ends the turn of an alert, a schedule or a reminder.
         let may_be_interrupted = !is_owed_a_turn && !job.original.is_unattended();
         loop {
+            if handoff::has_taken_over(job).await? {
+                return Ok(with_staff(job, &prompted.prompt));
+            }
             let is_waiting = job.journal.lock().is_waiting();
             if is_waiting
                 && let Some(response) = Box::pin(wait(&prompted, may_be_interrupted)).await?
@@ -193,10 +196,19 @@ async fn wait(prompted: &Prompted, may_be_interrupted: bool) -> Result<Option<Re
     {
         return Ok(Some(access_withdrawn(job)));
     }
+    if handoff::has_taken_over(job).await? {
+        return Ok(Some(with_staff(job, &prompted.prompt)));
+    }
     if !turn::take_answer(job).await? {
         return Ok(Some(Response::new(Outcome::Cancelled)));
     }
     Ok(None)
+}
+
+fn with_staff(job: &Job, prompt: &str) -> Response {
+    job.step("agent")
+        .end_with("paused", "staff have this conversation");
+    Response::new(Outcome::Paused).recording(Entry::new(Role::User, prompt))
 }
 
 /// Leaves the prompt in the transcript, for the turn of the message that has interrupted it.

@@ -1,15 +1,14 @@
 //! Lets in listed and paired senders, offers strangers a pairing code, and guards against bots.
 
-use lanegate_core::{ChatType, MessageEvent, Outcome, SendKind};
-use lanegate_hooks::{GatewayEvent, OpenStep};
+use lanegate_core::Outcome;
+use lanegate_hooks::GatewayEvent;
 use lanegate_settings::Grant;
-use lanegate_store::{Chat, Offer, PairedUser, persistently};
-use lanegate_util::{Millis, excerpt};
+use lanegate_store::Chat;
 
 use super::loop_guard::LoopGuard;
 use crate::request::Authorized;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Notice, Outgoing, Policy, Request, Response, Services, UnknownDm};
+use crate::{Request, Response, pairing};
 
 #[derive(Default)]
 pub(crate) struct Auth {
@@ -34,7 +33,10 @@ impl Stage for Auth {
         let policy = services.settings.policy(source.account());
         let from_bot = source.is_bot() && !message.is_internal();
 
-        let grant = services.access().grant_for(message).await?;
+        let grant = services
+            .access()
+            .grant_knowing(message, job.is_banned)
+            .await?;
         let Some(grant) =
             grant.filter(|_| !from_bot || policy.admits_bot(source, message.addressee()))
         else {
@@ -47,7 +49,11 @@ impl Stage for Auth {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));
             }
-            return Self::refuse_stranger(services, policy, message, step).await;
+            if job.is_banned {
+                step.end_with("denied", "the sender is banned; see `lanegate users bans`");
+                return Ok(Response::new(Outcome::Unauthorized));
+            }
+            return Ok(pairing::refuse_stranger(services, policy, message, step).await?);
         };
         if from_bot
             && !job.verdicts().has_queued
@@ -63,81 +69,5 @@ impl Stage for Auth {
             is_admin: grant == Grant::Admins,
         })
         .await
-    }
-}
-
-impl Auth {
-    /// Refuses a stranger. They get no reply, except for one pairing code in a DM.
-    async fn refuse_stranger(
-        services: &Services,
-        policy: &Policy,
-        message: &MessageEvent,
-        mut step: OpenStep,
-    ) -> Decision {
-        let source = message.source();
-        let may_pair = policy.unknown_dm == UnknownDm::Pair
-            && source.chat_type() == ChatType::Dm
-            && !(source.is_bot() || message.is_internal());
-        let Some(user_id) = source.user_id().filter(|_| may_pair) else {
-            step.end_with("denied", "neither the sender nor the chat is listed");
-            return Ok(Response::new(Outcome::Unauthorized));
-        };
-
-        let user = PairedUser {
-            account: source.account().clone(),
-            user_id: user_id.to_owned(),
-            user_name: source.user_name().map(|name| excerpt(name, 64)),
-            at: Millis::now(),
-        };
-        let id = message.inbox_id();
-        let offer = persistently(|| services.store.request_pairing(user.clone(), id)).await?;
-        let reason = match offer {
-            Offer::Code { code, request_id } => {
-                tracing::info!(
-                    account = %user.account,
-                    user = user_id,
-                    "a stranger asks to pair; see `lanegate pairing list`"
-                );
-                step.end("pairing offered");
-                return Ok(Self::offer(services, policy, &user, &code, &request_id));
-            }
-            Offer::AskedRecently => "the sender got a pairing code in the last 10 minutes",
-            Offer::TooManyPending => "3 pairing requests are waiting already",
-            Offer::LockedOut => "pairing is locked after 5 wrong codes",
-        };
-        step.end_with("denied", reason);
-        Ok(Response::new(Outcome::Unauthorized))
-    }
-
-    fn offer(
-        services: &Services,
-        policy: &Policy,
-        user: &PairedUser,
-        code: &str,
-        request_id: &str,
-    ) -> Response {
-        let notices = &services.settings.notices;
-        let response = Response::new(Outcome::PairingOffered).saying(
-            SendKind::Pairing,
-            notices.say(Notice::PairingCode, &[("code", &code)]),
-        );
-        let Some(home) = &policy.home else {
-            return response;
-        };
-        let name = user.user_name.as_deref().unwrap_or(&user.user_id);
-        let platform = user.account.platform();
-        let notice = notices.say(
-            Notice::HomePairingRequest,
-            &[
-                ("name", &name),
-                ("user", &user.user_id),
-                ("platform", platform),
-                ("request", &request_id),
-            ],
-        );
-        response.sending(Outgoing {
-            elsewhere: Some(home.clone()),
-            ..Outgoing::new(SendKind::Notice, notice)
-        })
     }
 }

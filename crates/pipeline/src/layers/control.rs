@@ -61,8 +61,7 @@ impl Stage for Control {
         let is_from_sender = message.is_addressed() && !message.is_internal();
         let own_text = message.inbound().own_text();
         let command = |text| {
-            Invocation::parse(&services.hooks, &job.hook_context.profile, text)
-                .filter(|_| is_from_sender)
+            Invocation::parse(services, &job.hook_context.profile, text).filter(|_| is_from_sender)
         };
         let value;
         let mut invocation = command(&own_text);

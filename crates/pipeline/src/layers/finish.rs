@@ -256,13 +256,13 @@ fn activity(
         return None;
     }
     let user_id = job.original.source().user_id().unwrap_or_default();
+    // A turn that leaves nothing in the transcript must be told the same again.
+    let has_heard = entries.first() == notes.background.as_ref();
     Some(Activity {
         session_id: notes.session_id.clone()?,
         user_id: user_id.to_owned(),
-        // A turn that leaves nothing in the transcript must be told the same again.
-        heard_to: notes
-            .heard_to
-            .filter(|_| entries.first() == notes.background.as_ref()),
+        heard_to: notes.heard_to.filter(|_| has_heard),
+        heard_handoff: notes.heard_handoff.clone().filter(|_| has_heard),
         entries,
         turn,
     })

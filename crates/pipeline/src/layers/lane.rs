@@ -6,7 +6,7 @@ use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_hooks::Point;
 use lanegate_lanes::TurnedAway;
 use lanegate_settings::Grant;
-use lanegate_store::{StoreError, persistently};
+use lanegate_store::{Person, StoreError, persistently};
 use tokio::time::timeout;
 
 use crate::lifecycle::open_session;
@@ -14,7 +14,7 @@ use crate::model_input::prompt;
 use crate::pauses::is_paused_here;
 use crate::request::{Authorized, Job};
 use crate::stage::{Decision, Next, Stage};
-use crate::{Admitted, Busy, Fault, Notice, Outgoing, Request, Response, Services};
+use crate::{Admitted, Busy, Fault, Notice, Outgoing, Request, Response, budgets};
 
 /// How much longer than its turn's timeout a message may hold the lane. Hooks and turns have
 /// deadlines of their own, so this is for anything else, such as a stuck layer.
@@ -57,7 +57,7 @@ impl Stage for Lane {
             && !message.is_internal()
             && message.all_attachments().next().is_none();
         let mergeable = profile.busy == Busy::Collect && is_typed;
-        if profile.busy == Busy::Steer && is_typed && may_steer(services, message).await? {
+        if profile.busy == Busy::Steer && is_typed && may_steer(&job, message).await? {
             job.place.offer_steer(prompt(message, profile));
         }
         match queue_for_front(&job, mergeable).await? {
@@ -84,14 +84,17 @@ impl Stage for Lane {
 
         // Access and pause may have changed while it waited, for example by a command just ahead of
         // it.
-        let Some(grant) = services.access().grant_for(message).await? else {
+        let key = message.session_key().clone();
+        let sender = Person::of(message.source());
+        let standing = services
+            .store
+            .standing(key, services.scope.clone(), sender)
+            .await?;
+        let access = services.access();
+        let Some(grant) = access.grant_knowing(message, standing.is_banned).await? else {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
         };
-        let standing = services
-            .store
-            .standing(message.session_key().clone(), services.scope.clone())
-            .await?;
         if standing.scope_paused {
             step.end_with("refused", "the gateway is paused");
             return Ok(
@@ -175,13 +178,15 @@ async fn hold_lane(admitted: Admitted, next: impl Next<Admitted>) -> Decision {
 }
 
 /// Whether a message may be added to the running turn. Such text never reaches the front of the
-/// lane, so it may not if prompt hooks or a pause would apply there.
-async fn may_steer(services: &Services, message: &MessageEvent) -> Result<bool, StoreError> {
+/// lane, so it may not if prompt hooks, a pause or a budget would stop it there.
+async fn may_steer(job: &Job, message: &MessageEvent) -> Result<bool, StoreError> {
+    let services = &job.services;
     let has_prompt_hooks = services.hooks.imports(
         &services.settings.profile(message.source().profile()).name,
         Point::Prompt,
     );
     Ok(!has_prompt_hooks
         && !services.store.is_paused(services.scope.as_str()).await?
-        && !is_paused_here(services, message.source()).await?)
+        && !is_paused_here(services, message.source()).await?
+        && budgets::count_message(job).await?.is_none())
 }

@@ -2,17 +2,15 @@
 //! read.
 
 use lanegate_core::host::EndStep;
-use lanegate_core::{Attachment, MessageEvent, Outcome, Reply, SendKind};
-use lanegate_media::{Context, Intake, Problem, Received, title};
+use lanegate_core::{Attachment, MessageEvent, Outcome, Reply, SendKind, SessionId};
+use lanegate_media::{Context, Problem, Received, title};
 
 use crate::model_input::is_too_long;
+use crate::request::Job;
 use crate::stage::{Decision, Next, Stage};
 use crate::{Admitted, Ledger, Notice, Profile, Response};
 
-#[derive(Default)]
-pub(crate) struct Media {
-    intake: Intake,
-}
+pub(crate) struct Media;
 
 impl Stage for Media {
     type In = Admitted;
@@ -23,7 +21,11 @@ impl Stage for Media {
             return next.run(admitted).await;
         }
         let job = admitted.request.job.clone();
-        admitted.request.message = self.receive(&admitted).await;
+        let received = receive(&job, admitted.message().clone(), Some(&admitted.session.id)).await;
+        admitted.request.message = received.message;
+        if !job.is_resumed {
+            job.notes.lock().file_problems = received.problems;
+        }
         let message = admitted.message().clone();
         let problems = job.notes.lock().file_problems.clone();
 
@@ -59,40 +61,37 @@ impl Stage for Media {
     }
 }
 
-impl Media {
-    async fn receive(&self, admitted: &Admitted) -> MessageEvent {
-        let job = &admitted.request.job;
-        let message = admitted.message();
-        let services = &job.services;
-        let settings = &services.settings;
-        let profile = settings.profile(&job.hook_context.profile);
-        let adapter = services.post.adapter(message.source().account());
-        let ledger = Ledger::new(
-            services,
-            &job.hook_context.profile,
-            Some(&admitted.session.id),
-            job.hook_context.inbox_id,
-        );
-        let step = |stage: &str| -> EndStep {
-            let mut step = job.step(stage);
-            Box::new(move |verdict, detail| step.end_with(verdict, detail))
+/// Fetches a message's files. Voice notes are transcribed only for a session's agent.
+pub(crate) async fn receive(
+    job: &Job,
+    message: MessageEvent,
+    session_id: Option<&SessionId>,
+) -> Received {
+    let services = &job.services;
+    let settings = &services.settings;
+    let profile = settings.profile(&job.hook_context.profile);
+    let adapter = services.post.adapter(message.source().account());
+    let ledger = Ledger::of_job(job, session_id);
+    let step = |stage: &str| -> EndStep {
+        let mut step = job.step(stage);
+        Box::new(move |verdict, detail| step.end_with(verdict, detail))
+    };
+    let context = Context {
+        files: adapter.as_ref().and_then(|adapter| adapter.files()),
+        folder: &settings.media.folder,
+        max_bytes: settings.media.max_bytes(),
+        quota_bytes: settings.media.quota_bytes,
+        transcriber: session_id.and(profile.transcriber.as_deref()),
+        meter: &ledger,
+        step: &step,
+    };
+    if job.is_resumed {
+        return Received {
+            message: services.intake.restore(message, &context).await,
+            problems: Vec::new(),
         };
-        let context = Context {
-            files: adapter.as_ref().and_then(|adapter| adapter.files()),
-            folder: &settings.media.folder,
-            max_bytes: settings.media.max_bytes(),
-            quota_bytes: settings.media.quota_bytes,
-            transcriber: profile.transcriber.as_deref(),
-            meter: &ledger,
-            step: &step,
-        };
-        if job.is_resumed {
-            return self.intake.restore(message.clone(), &context).await;
-        }
-        let Received { message, problems } = self.intake.receive(message.clone(), &context).await;
-        job.notes.lock().file_problems = problems;
-        message
     }
+    services.intake.receive(message, &context).await
 }
 
 /// Whether the agent got the attachment's file itself.

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 
 use crate::invocation::builtin;
 use crate::stage::{Decision, Next, Stage};
-use crate::{Notice, Request, Response, runs};
+use crate::{Notice, Request, Response, handoff, runs};
 
 const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
@@ -86,14 +86,21 @@ impl Stage for PreDispatch {
             return Ok(Response::new(Outcome::NotMentioned));
         }
         let policy = services.settings.policy(message.source().account());
-        let goes_on = message.is_addressed()
+        let is_for_bot = message.is_addressed() || handoff::concerns_desk(&job).await?;
+        let goes_on = is_for_bot
             || services
                 .moves
                 .lists_chat(&policy.listen_only, message.source());
-        let hooks_see_it = message.is_addressed() || profile.see_unaddressed;
+        let hooks_see_it = is_for_bot || profile.see_unaddressed;
 
         let mut stranger_permit = None;
-        if (goes_on || hooks_see_it) && services.access().grant(message.source()).await?.is_none() {
+        let access = services.access();
+        if (goes_on || hooks_see_it)
+            && access
+                .grant_knowing(message, job.is_banned)
+                .await?
+                .is_none()
+        {
             stranger_permit = self
                 .strangers
                 .try_acquire()

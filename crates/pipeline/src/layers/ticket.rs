@@ -12,6 +12,7 @@ use lanegate_store::{CrashRecord, StoredJournal};
 use tower::{Layer, Service};
 
 use crate::answers::{claim_answer, hold_answers};
+use crate::handoff::desk_key;
 use crate::invocation::builtin;
 use crate::journal::{Restored, restore};
 use crate::request::{Job, Request, Traced};
@@ -78,6 +79,9 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             lanes.reserve(&key, id, false)
         });
 
+        let at_desk = desk_key(&services, &message)
+            .filter(|_| !is_resumed)
+            .map(|key| lanes.reserve(&key, id, false));
         let profile = services
             .settings
             .profile(message.source().profile())
@@ -101,6 +105,8 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             place: Place::clone(&ticket),
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
+            at_desk: at_desk.as_deref().cloned(),
+            is_banned: pending.is_banned,
             answer: answer.into(),
             notes: notes.into(),
             journal: journal.into(),
@@ -112,7 +118,14 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
         let own_prompt = OwnPrompt(job.clone());
         let inner = self.inner.call(Request { job, message });
         Box::pin(async move {
-            let _held = (own_prompt, ticket, probation, among_changes, before_answers);
+            let _held = (
+                own_prompt,
+                ticket,
+                probation,
+                among_changes,
+                at_desk,
+                before_answers,
+            );
             inner.await
         })
     }

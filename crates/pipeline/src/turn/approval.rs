@@ -4,14 +4,15 @@
 use std::time::Duration;
 
 use lanegate_core::{Detail, HumanInput, InputKind, ToolCall, TurnHook};
-use lanegate_store::{StandingApproval, StoreError};
+use lanegate_store::{Actor, StandingApproval, StoreError};
 use lanegate_util::{Millis, excerpt};
 use tokio::time::timeout;
 
-use super::Host;
 use super::ask::ask_approval;
 use super::guard::{self, Fate};
+use super::{Host, people};
 use crate::ApprovalMode;
+use crate::approvers::audit_entry;
 use crate::journal::Subject;
 use crate::prompts::{self, ApprovalScope, Resolution};
 
@@ -197,7 +198,6 @@ async fn store_approval(host: &Host, rule: &str, scope: ApprovalScope, granted_b
 /// from someone who could approve the call themselves.
 async fn has_standing_approval(host: &Host, rule: &str) -> Result<bool, StoreError> {
     let services = &host.services;
-    let source = host.job.original.source();
     let profile = host.profile().name.to_string();
     let session_id = host.session_id.clone();
     if !services
@@ -207,11 +207,10 @@ async fn has_standing_approval(host: &Host, rule: &str) -> Result<bool, StoreErr
     {
         return Ok(false);
     }
-    let merged = host.job.notes.lock().merged.clone();
-    for sender in services.store.senders(merged).await?.iter().chain([source]) {
+    for sender in &people::senders(host).await? {
         let access = services.access();
         let grant = access.grant(sender).await?;
-        if !access.may_approve(sender, grant) {
+        if !access.may_approve(sender, grant, host.profile().approvers) {
             return Ok(false);
         }
     }
@@ -292,6 +291,15 @@ async fn screen(host: &Host, call: &ToolCall, input: &HumanInput) -> Option<bool
         "DENY" => (false, "smart_deny"),
         _ => return None,
     };
+    let source = host.job.original.source();
+    let entry = audit_entry(
+        is_safe,
+        &Actor::Agent,
+        source,
+        format!("by the model: {}", input.prompt),
+    );
+    host.services.store.audit(entry).await.ok()?;
+
     let mut input = input.clone();
     input.is_screened = true;
     host.notify(TurnHook::PreApprovalRequest, || {

@@ -9,10 +9,11 @@ use lanegate_hooks::{Cause, Filtered, Moment, Point};
 use lanegate_store::{PromptPart, Send};
 use tokio::time::{sleep, timeout};
 
-use super::{Host, settled, stored_prompt};
+use super::{Host, people, settled, stored_prompt};
+use crate::approvers::is_alone_in_vain;
 use crate::journal::Subject;
 use crate::prompts::{ApprovalScope, Prompt, Resolution, Shown, UserAnswer, new_id};
-use crate::{Notice, Outgoing};
+use crate::{Approvers, Notice, Outgoing};
 
 /// Nobody reads more than this before they approve. The longest command fits, with its folder.
 const MAX_ACTION_CHARS: usize = 25_000;
@@ -34,7 +35,14 @@ pub(super) async fn ask_approval(
         _ => String::new(),
     };
     let action = escape_hidden(action);
-    let may_last = !host.job.original.is_unattended();
+    let approvers = host.profile().approvers;
+    let asker = &host.job.original;
+    if !asker.is_scheduled() && is_alone_in_vain(&host.services, asker.source(), approvers) {
+        let notice = notices.say(Notice::NobodyCanApprove, &[("tool", &tool)]);
+        host.send_notice(notice).await;
+        return Resolution::Undelivered;
+    }
+    let may_last = !asker.is_unattended() && approvers != Approvers::Others;
     // An owner who has reworded only the usual request, perhaps into another language, gets that.
     let is_reworded = |notice| notices.0.contains_key(&notice);
     let is_usual = may_last
@@ -241,6 +249,13 @@ pub(super) async fn rows(
     }
     if must_show.chars().count() > MAX_ACTION_CHARS {
         return Err(Resolution::Obscured);
+    }
+    if host.profile().approvers == Approvers::Others && !prompt.asker.is_scheduled() {
+        let senders = people::senders(host)
+            .await
+            .map_err(|_| Resolution::Undelivered)?;
+        let ids = senders.iter().filter_map(|sender| sender.user_id());
+        prompt.state.lock().other_askers = ids.map(str::to_owned).collect();
     }
     host.send_lead_in()
         .await

@@ -11,7 +11,7 @@ use lanegate_store::StoreError;
 use super::{Host, NoAnswer, outage};
 use crate::request::Job;
 use crate::silence::is_silence;
-use crate::{Notice, Notices, Response, Settings};
+use crate::{Notice, Notices, Response, Settings, budgets};
 
 const FAILURE_NOTE: &str = "[This turn failed, so the message above got no answer.]";
 
@@ -89,6 +89,18 @@ pub(crate) async fn unanswered(
             );
             send_last_words(host).await;
             ended(Outcome::Interrupted, Notice::CutByRestart)
+        }
+        NoAnswer::Agent(error)
+            if error.kind() == AgentErrorKind::OverBudget
+                && let Some(counter) = host.ledger.used_up() =>
+        {
+            step.end_with("refused", error);
+            send_last_words(host).await;
+            budgets::refusal(&host.job, &counter)
+        }
+        NoAnswer::Banned => {
+            step.end_with("denied", "the sender has been banned");
+            Response::new(Outcome::Unauthorized)
         }
         NoAnswer::Agent(error) => {
             if let Some(delay) = outage::park(host, &error).await? {

@@ -1,16 +1,16 @@
 //! What an agent can ask of the gateway during a turn.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use lanegate_core::host::{EndStep, Meter, ReminderAction, TurnHost};
+use lanegate_core::host::{EndStep, ReminderAction, TurnHost};
 use lanegate_core::{
-    AgentError, AgentErrorKind, ApiCall, Detail, Entry, MessageContext, MessageEvent, Reply, Role,
-    Scene, SendKind, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, Usage, async_trait,
+    AgentError, AgentErrorKind, Detail, Entry, MessageContext, MessageEvent, Reply, Role, Scene,
+    SendKind, SessionId, ToolCall, ToolResult, ToolSpec, TurnHook, async_trait,
 };
 use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookFailed, Moment, Point};
-use lanegate_store::{Cached, Scope};
+use lanegate_store::Scope;
 use lanegate_util::excerpt;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -38,15 +38,17 @@ pub(crate) struct Host {
     pub(crate) scene: Arc<Scene>,
     /// The conversation's session, even in a subagent.
     pub(crate) session_id: SessionId,
-    ledger: Ledger,
+    pub(super) ledger: Ledger,
     pub(crate) draft: Option<Arc<Draft>>,
     /// How many prompts of this turn are waiting for a person.
     pub(crate) open_prompts: watch::Sender<usize>,
     /// Whether the agent has reported any single model call.
-    is_metered: Arc<AtomicBool>,
+    pub(super) is_metered: Arc<AtomicBool>,
     pub(super) conversation: Arc<OnceLock<Arc<Conversation>>>,
     /// Set by an imported hook that ends the turn.
     pub(super) halt: Arc<SetOnce<String>>,
+    /// Set when the sender is found to be banned, which ends the turn.
+    pub(super) is_banned: Arc<SetOnce<()>>,
     /// What imported hooks have said before a call, for its result.
     pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
     /// Set when the turn has stored a prompt. The agent's future is then dropped.
@@ -80,17 +82,13 @@ impl Host {
                 agent,
             }),
             session_id: session_id.clone(),
-            ledger: Ledger::new(
-                services,
-                &job.hook_context.profile,
-                Some(session_id),
-                job.hook_context.inbox_id,
-            ),
+            ledger: Ledger::of_job(job, Some(session_id)),
             draft,
             open_prompts: watch::Sender::new(0),
             is_metered: Arc::default(),
             conversation: Arc::default(),
             halt: Arc::default(),
+            is_banned: Arc::default(),
             tool_contexts: Arc::default(),
             has_asked: Arc::default(),
             context: crate::model_input::context(message, &services.settings.timezone),
@@ -182,51 +180,6 @@ impl Host {
         let outgoing = Outgoing::new(SendKind::Notice, notice);
         let outbox = self.services.outbox();
         let _ = outbox.send(&self.job.hook_context, &route, outgoing).await;
-    }
-
-    /// Records the usage of an agent that reports only a total, and not each model call.
-    pub(super) fn record_total_usage(&self, usage: Usage) {
-        if usage != Usage::default() && !self.is_metered.load(Ordering::Relaxed) {
-            self.ledger
-                .record_usage("agent", &self.scene.agent, usage, Cached::default());
-        }
-    }
-}
-
-impl Meter for Host {
-    fn wants_bodies(&self) -> bool {
-        [
-            TurnHook::PreApiRequest,
-            TurnHook::PostApiRequest,
-            TurnHook::ApiRequestError,
-        ]
-        .iter()
-        .any(|hook| self.has_listeners(*hook))
-    }
-
-    fn api_started(&self, call: &ApiCall) {
-        self.ledger.api_started(call);
-        self.notify(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
-    }
-
-    fn api_ended(&self, call: &ApiCall) {
-        self.is_metered.store(true, Ordering::Relaxed);
-        self.ledger.api_ended(call);
-        if let Some(reply) = &call.reply {
-            self.job.notes.lock().spent += reply.usage;
-        }
-        let hook = if call.failure.is_some() {
-            TurnHook::ApiRequestError
-        } else {
-            TurnHook::PostApiRequest
-        };
-        self.notify(hook, || {
-            let mut call = call.clone();
-            if let Some(failure) = &mut call.failure {
-                failure.message = self.services.settings.masked(&failure.message);
-            }
-            Detail::ApiCall(call)
-        });
     }
 }
 
@@ -330,6 +283,10 @@ impl TurnHost for Host {
         }
     }
 
+    fn may_offer(&self, tool: &str) -> bool {
+        super::people::may_use_tool(self, self.job.original.source(), tool)
+    }
+
     fn plugin_tools(&self) -> Vec<ToolSpec> {
         self.services.hooks.tools(&self.job.hook_context.profile)
     }
@@ -347,6 +304,7 @@ impl TurnHost for Host {
     }
 
     async fn clear_tool(&self, call: &mut ToolCall, needs_approval: bool) -> Result<(), String> {
+        super::people::check_senders(self, &call.name).await?;
         super::approval::clear(self, call, needs_approval).await?;
         self.consult(Point::ToolStart, || Moment::before(Point::ToolStart, call))
             .await;
@@ -416,6 +374,10 @@ impl TurnHost for Host {
 
     async fn manage_reminders(&self, action: ReminderAction) -> Result<Value, String> {
         super::reminders::manage(self, action).await
+    }
+
+    async fn hand_off(&self, reason: &str) -> Result<Value, String> {
+        super::people::hand_off(self, reason).await
     }
 
     fn lead_in(&self, words: &str) {

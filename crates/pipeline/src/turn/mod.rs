@@ -9,7 +9,9 @@ mod host;
 mod imported;
 mod lead_in;
 mod memory;
+mod meter;
 mod outage;
+mod people;
 mod prepare;
 mod reminders;
 mod settled;
@@ -47,6 +49,8 @@ pub(crate) enum NoAnswer {
     Guard,
     /// An imported hook has ended it, for this reason.
     Halted(String),
+    /// Its sender has been banned meanwhile.
+    Banned,
 }
 
 /// Runs the agent from the start, or from where its journal ends.
@@ -107,9 +111,16 @@ pub(crate) async fn run(host: &Arc<Host>, prompt: &str, start: Start) -> Result<
         };
         draft.keep_showing(services, job).await
     };
+    let work = async {
+        let reservation = host.reserve_turn(&begun.asked, &entries).await?;
+        let answer = run_rounds(host, begun, entries).await?;
+        host.record_total_usage(&answer, reservation);
+        Ok(answer)
+    };
     let mut answer = tokio::select! {
         biased;
-        answer = run_rounds(host, begun, entries) => answer.map_err(NoAnswer::Agent)?,
+        answer = work => answer.map_err(NoAnswer::Agent)?,
+        _ = host.is_banned.wait() => return Err(NoAnswer::Banned),
         reason = host.halt.wait() => return Err(NoAnswer::Halted(reason.clone())),
         _ = host.has_asked.wait() => return Err(NoAnswer::Asked),
         never = show => match never {},
@@ -117,7 +128,6 @@ pub(crate) async fn run(host: &Arc<Host>, prompt: &str, start: Start) -> Result<
             return Err(NoAnswer::TooSlow);
         }
     };
-    host.record_total_usage(answer.usage());
     let mut usage = answer.usage();
     usage += spent_earlier;
     answer = answer.with_usage(usage);

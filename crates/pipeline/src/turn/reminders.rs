@@ -32,8 +32,7 @@ pub(super) async fn manage(host: &Host, action: ReminderAction) -> Result<Value,
     let Some(user_id) = source.user_id().filter(|_| is_from_person) else {
         return Err("Only a turn that a person has just started can use reminders.".to_owned());
     };
-    let merged = host.job.notes.lock().merged.clone();
-    let senders = host.services.store.senders(merged).await;
+    let senders = super::people::senders(host).await;
     let is_another = |sender: &SessionSource| sender.user_id() != Some(user_id);
     if senders.map_err(unavailable)?.iter().any(is_another) {
         let reason = "Several people have written in this turn, so it is unclear whose reminders \

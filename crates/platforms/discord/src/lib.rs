@@ -28,8 +28,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
-    Receipt, Reply, Route, SendError, Threads, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Mentions, NewThreads,
+    Outbound, Pace, Reactions, Receipt, Reply, Route, SendError, Threads, async_trait,
 };
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -132,6 +132,14 @@ impl Adapter for Discord {
     }
 
     fn files(&self) -> Option<&dyn Files> {
+        Some(self)
+    }
+
+    fn mentions(&self) -> Option<&dyn Mentions> {
+        Some(self)
+    }
+
+    fn new_threads(&self) -> Option<&dyn NewThreads> {
         Some(self)
     }
 

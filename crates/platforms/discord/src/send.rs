@@ -7,8 +7,8 @@ use lanegate_adapter::Failure;
 use lanegate_adapter::reqwest::multipart::{Form, Part};
 use lanegate_adapter::reqwest::{Method, RequestBuilder};
 use lanegate_core::{
-    Attachment, Button, ChatType, Download, Edits, FetchError, Files, Outbound, Reactions, Receipt,
-    Route, SendError, async_trait,
+    Attachment, Button, ChatType, Download, Edits, FetchError, Files, Mentions, NewThreads,
+    Outbound, Reactions, Receipt, Route, SendError, async_trait,
 };
 use serde_json::{Value, json};
 use serenity::model::application::ComponentType;
@@ -17,12 +17,13 @@ use serenity::model::id::{ChannelId, MessageId};
 
 use crate::Discord;
 use crate::endpoint::Endpoint;
-use crate::errors::{NOT_DISCORD, REPLY_REFUSED, UNKNOWN_MESSAGE};
+use crate::errors::{NOT_DISCORD, REPLY_REFUSED, THREAD_EXISTS, UNKNOWN_MESSAGE};
 use crate::json::id;
 use crate::rest::Rest;
 
 const BUTTONS_IN_ROW: usize = 5;
 pub(crate) const MAX_BUTTONS: usize = 5 * BUTTONS_IN_ROW;
+const MAX_THREAD_NAME_CHARS: usize = 100;
 const GREY_BUTTON: u8 = 2;
 /// Discord remembers a nonce for "a few minutes".
 const NONCE_LIFETIME: Duration = Duration::from_secs(120);
@@ -154,6 +155,54 @@ impl Reactions for Rest {
             }
         }
         Err(failure.into())
+    }
+}
+
+#[async_trait]
+impl Mentions for Discord {
+    /// An id that begins with `&` is a role's.
+    async fn mention(&self, message: &Outbound, user_ids: &[String]) -> Result<Receipt, SendError> {
+        let mut users = Vec::new();
+        let mut roles = Vec::new();
+        for id in user_ids {
+            match id.strip_prefix('&') {
+                Some(role) => roles.push(parse_id::<u64>(role, "role")?.to_string()),
+                None => users.push(parse_id::<u64>(id, "user")?.to_string()),
+            }
+        }
+        let tags: Vec<_> = user_ids.iter().map(|id| format!("<@{id}>")).collect();
+        let body = json!({
+            "content": tags.join(" "),
+            "allowed_mentions": { "users": users, "roles": roles },
+        });
+        let channel = channel_of(message.route())?;
+        let created = self.create(channel, message, body, None).await?;
+        Ok(Receipt::new(id_of_created(&created)?))
+    }
+}
+
+#[async_trait]
+impl NewThreads for Discord {
+    /// The thread hangs on a message with its title. That has a nonce, and a message has only one
+    /// thread, so a second attempt makes no second thread.
+    async fn open(&self, message: &Outbound) -> Result<String, SendError> {
+        let channel = channel_of(message.route())?;
+        let created = self
+            .create(channel, message, message_body(message), None)
+            .await?;
+        let id = id_of_created(&created)?;
+        // A thread's name has no markup, so nothing in it needs an escape.
+        let title = message.text().chars().filter(|c| *c != '\\');
+        let name: String = title.take(MAX_THREAD_NAME_CHARS).collect();
+        let endpoint = Endpoint::MessageThreads(channel, parse_id(id, "message")?);
+        match self
+            .rest
+            .json(Method::POST, endpoint, &json!({ "name": name }))
+            .await
+        {
+            Err(failure) if !failure.has_code(THREAD_EXISTS) => Err(failure.into()),
+            _ => Ok(id.to_owned()),
+        }
     }
 }
 

@@ -36,8 +36,9 @@ use std::time::Duration;
 
 use lanegate_adapter::Failure;
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
-    Receipt, Reply, Route, SendError, Statuses, Streams, Threads, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Mentions, NewThreads,
+    Outbound, Pace, Reactions, Receipt, Reply, Route, SendError, Statuses, Streams, Threads,
+    async_trait,
 };
 use url::Url;
 
@@ -139,6 +140,14 @@ impl Adapter for Slack {
         Pace::new(CHAT_GAP, Duration::ZERO)
             .with_edits(EDIT_GAP)
             .with_edit_burst(EDIT_BURST)
+    }
+
+    fn mentions(&self) -> Option<&dyn Mentions> {
+        Some(self)
+    }
+
+    fn new_threads(&self) -> Option<&dyn NewThreads> {
+        Some(self)
     }
 
     fn max_buttons(&self) -> usize {

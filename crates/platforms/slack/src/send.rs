@@ -1,7 +1,9 @@
 //! Sends, edits and reactions. Lanegate does the retrying.
 
 use lanegate_adapter::Failure;
-use lanegate_core::{Edits, Outbound, Reactions, Receipt, Route, SendError, async_trait};
+use lanegate_core::{
+    Edits, Mentions, NewThreads, Outbound, Reactions, Receipt, Route, SendError, async_trait,
+};
 use serde_json::{Value, json};
 
 use crate::layout::{self, Layout};
@@ -124,6 +126,46 @@ impl Reactions for Slack {
         let request = json!({ "channel": route.chat_id(), "timestamp": ts, "name": name });
         let result = self.api.post("reactions.add", &request).await;
         ignore_code(result, "already_reacted")
+    }
+}
+
+#[async_trait]
+impl Mentions for Slack {
+    async fn mention(&self, message: &Outbound, user_ids: &[String]) -> Result<Receipt, SendError> {
+        let route = message.route();
+        let tags: Result<Vec<_>, _> = user_ids.iter().map(|id| mention_tag(id)).collect();
+        let mut request = json!({ "channel": route.chat_id(), "text": tags?.join(" ") });
+        if let Some(thread) = route.thread_id() {
+            request["thread_ts"] = thread.into();
+        }
+        let posted = self.api.post("chat.postMessage", &request).await?;
+        Ok(Receipt::new(ts_of(&posted)?))
+    }
+}
+
+/// An id that begins with `S` is a user group's.
+fn mention_tag(id: &str) -> Result<String, SendError> {
+    if id.is_empty() || !id.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(SendError::Rejected(format!("`{id}` is not a member's id")));
+    }
+    Ok(if id.starts_with('S') {
+        format!("<!subteam^{id}>")
+    } else {
+        format!("<@{id}>")
+    })
+}
+
+#[async_trait]
+impl NewThreads for Slack {
+    /// Any message can begin a thread.
+    async fn open(&self, message: &Outbound) -> Result<String, SendError> {
+        let receipt = self.post(message).await?;
+        match receipt.message_id().and_then(Ts::parse) {
+            Some(ts) => Ok(ts.to_string()),
+            None => Err(SendError::Rejected(
+                "the message can have no thread".to_owned(),
+            )),
+        }
     }
 }
 

@@ -13,10 +13,12 @@ mod files;
 mod format;
 mod gather;
 mod held;
+mod mentions;
 mod poll;
 mod receive;
 mod replies;
 mod send;
+mod topics;
 mod update;
 mod webhook;
 
@@ -27,8 +29,8 @@ use std::time::Duration;
 
 use lanegate_adapter::connector::Webhook;
 use lanegate_core::{
-    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Outbound, Pace, Reactions,
-    Receipt, Reply, Route, SendError, Streams, async_trait,
+    Account, Adapter, AdapterError, Chunk, Edits, Files, Finding, Inbox, Mentions, NewThreads,
+    Outbound, Pace, Reactions, Receipt, Reply, Route, SendError, Streams, async_trait,
 };
 use tokio::sync::OnceCell;
 
@@ -139,6 +141,14 @@ impl Adapter for Telegram {
     }
 
     fn reactions(&self) -> Option<&dyn Reactions> {
+        Some(&*self.api)
+    }
+
+    fn mentions(&self) -> Option<&dyn Mentions> {
+        Some(&*self.api)
+    }
+
+    fn new_threads(&self) -> Option<&dyn NewThreads> {
         Some(&*self.api)
     }
 

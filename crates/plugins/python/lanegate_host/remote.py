@@ -64,6 +64,7 @@ class Remote:
         buttons: Sequence[str | Json] = (),
         files: Sequence[str | os.PathLike[str]] = (),
         reaction: str | None = None,
+        mentions: Sequence[str | int] = (),
     ) -> Any:
         return self.request(
             "send",
@@ -74,6 +75,7 @@ class Remote:
             buttons=buttons,
             files=files,
             reaction=reaction,
+            mentions=mentions,
         )
 
     def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
@@ -111,6 +113,25 @@ class Remote:
 
     def resume(self, session_key: str) -> Any:
         return self.request("resume", session_key=session_key)
+
+    def ban(self, source: Any, until: datetime | float | None = None, reason: str = "") -> Any:
+        return self.request("ban", source=_source_dict(source), until=_unix_time(until), reason=reason)
+
+    def unban(self, source: Any) -> Any:
+        return self.request("unban", source=_source_dict(source))
+
+    def roles(self, source: Any) -> Any:
+        return self.request("roles", source=_source_dict(source))
+
+    def hand_off(self, source: Any, reason: str = "") -> Any:
+        return self.request("hand_off", source=_source_dict(source), reason=reason)
+
+    def hand_back(self, source: Any) -> Any:
+        return self.request("hand_back", source=_source_dict(source))
+
+    def audit(self, action: str, source: Any = None, detail: str = "") -> Any:
+        about = None if source is None else _source_dict(source)
+        return self.request("audit", action=action, source=about, detail=detail)
 
     def set_timer(
         self,

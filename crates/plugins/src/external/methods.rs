@@ -4,7 +4,7 @@
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lanegate_core::host::Caller;
 use lanegate_core::{
@@ -67,6 +67,15 @@ impl Params {
     fn seconds(&self, name: &str) -> HookResult<Option<Duration>> {
         let seconds = self.optional::<f64>(name)?;
         Ok(seconds.map(|seconds| Duration::from_secs_f64(seconds.clamp(0.0, MAX_SECONDS))))
+    }
+
+    fn until(&self) -> HookResult<Option<SystemTime>> {
+        Ok(self.seconds("until")?.map(|since| UNIX_EPOCH + since))
+    }
+
+    /// A text that may be left out.
+    fn remark(&self, name: &str) -> HookResult<String> {
+        Ok(self.optional(name)?.unwrap_or_default())
     }
 
     fn due(&self) -> HookResult<Due> {
@@ -156,10 +165,26 @@ impl Methods {
             }
             "pause" => {
                 let session_key = params.get("session_key")?;
-                let until = params.seconds("until")?.map(|since| UNIX_EPOCH + since);
-                json!(ctx.pause(&session_key, until).await?)
+                json!(ctx.pause(&session_key, params.until()?).await?)
             }
             "resume" => json!(ctx.resume(&params.get("session_key")?).await?),
+            "ban" => {
+                let reason = params.remark("reason")?;
+                json!(ctx.ban(&params.source()?, params.until()?, &reason).await?)
+            }
+            "unban" => json!(ctx.unban(&params.source()?).await?),
+            "roles" => json!(ctx.roles(&params.source()?)?),
+            "hand_off" => {
+                let reason = params.remark("reason")?;
+                json!(ctx.hand_off(&params.source()?, &reason).await?)
+            }
+            "hand_back" => json!(ctx.hand_back(&params.source()?).await?),
+            "audit" => {
+                let about: Option<SessionSource> = params.place("source")?;
+                let action = params.text("action")?;
+                let detail = params.remark("detail")?;
+                json!(ctx.audit(&action, about.as_ref(), &detail).await?)
+            }
             "set_timer" => {
                 let key = params.text("key")?;
                 json!(

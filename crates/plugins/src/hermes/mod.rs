@@ -49,6 +49,8 @@ pub enum Event {
     Startup,
     #[strum(serialize = "on_timer")]
     Timer,
+    #[strum(serialize = "on_user_erase")]
+    UserErase,
     #[strum(serialize = "gateway:startup")]
     GatewayStartup,
     #[strum(serialize = "session:start")]

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use lanegate_core::{
     Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange,
     MessageEvent, Outcome, Part, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
-    SessionReset, SessionSource, Startup, Timer, TurnEnd, TurnStart,
+    SessionReset, SessionSource, Startup, Timer, TurnEnd, TurnStart, UserErase,
 };
 use lanegate_hooks::json::with;
 use serde_json::{Value, json};
@@ -289,6 +289,15 @@ pub(crate) fn timer(timer: &Timer) -> Value {
         "timer_id": timer.id(),
         "due_at": seconds(timer.due_at()),
         "attempt": timer.attempt(),
+    })
+}
+
+pub(crate) fn user_erase(person: &UserErase) -> Value {
+    json!({
+        "platform": person.platform(),
+        "user_id": person.user_id(),
+        "session_ids": person.session_ids(),
+        "session_keys": person.session_keys(),
     })
 }
 

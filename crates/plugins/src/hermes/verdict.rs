@@ -10,7 +10,7 @@ use lanegate_util::excerpt;
 use serde_json::Value;
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
-const REPLY_KEYS: [&str; 4] = ["message", "buttons", "files", "reaction"];
+const REPLY_KEYS: [&str; 5] = ["message", "buttons", "files", "reaction", "mentions"];
 
 /// The word under `key`, in lower case. It is empty if the hook returned no verdict.
 fn word(result: &Value, key: &str, expected: &str) -> HookResult<String> {
@@ -52,7 +52,7 @@ fn unless_blank(reply: Reply) -> Option<Reply> {
     if reply.is_blank() { None } else { Some(reply) }
 }
 
-/// Adds the `buttons`, `files` and `reaction` of `fields` to a reply.
+/// Adds the `buttons`, `files`, `reaction` and `mentions` of `fields` to a reply.
 pub(crate) fn with_extras(mut reply: Reply, fields: &Value) -> HookResult<Reply> {
     for item in as_list(&fields["buttons"]) {
         reply = reply.with_button(button(item)?);
@@ -66,6 +66,13 @@ pub(crate) fn with_extras(mut reply: Reply, fields: &Value) -> HookResult<Reply>
     }
     if let Some(emoji) = fields["reaction"].as_str() {
         reply = reply.with_reaction(emoji);
+    }
+    for item in as_list(&fields["mentions"]) {
+        reply = match item {
+            Value::String(id) => reply.with_mention(id),
+            Value::Number(id) => reply.with_mention(id.to_string()),
+            _ => return Err("a mention is a person's id".into()),
+        };
     }
     Ok(reply)
 }

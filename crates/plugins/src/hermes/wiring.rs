@@ -125,6 +125,10 @@ impl Wiring {
                 let callback = self.observer(event, payload::timer);
                 hooks.on_timer.push(callback);
             }
+            Event::UserErase => {
+                let callback = self.observer(event, payload::user_erase);
+                hooks.on_user_erase.push(callback);
+            }
             Event::GatewaySessionStart => {
                 let callback = self.observer(event, payload::gateway_session);
                 hooks.on_session_start.push(callback);

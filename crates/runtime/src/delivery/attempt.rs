@@ -1,9 +1,58 @@
-//! One attempt at one row: a new message, a stream, an edit, a file or a reaction.
+//! One attempt at one row: a new message, a stream, an edit, a file, a reaction or a ping.
 
 use lanegate_core::{Adapter, Edits, Outbound, OutboundFields, Receipt, SendError, SendKind};
-use lanegate_store::{Instead, OutboxRow, STREAM_PREFIX, Store};
+use lanegate_store::{Instead, OutboxRow, PostKind, STREAM_PREFIX, Store};
+
+/// A hand-off's card waits behind its thread, and matters more than the thread does.
+const THREAD_ATTEMPTS: u32 = 3;
 
 pub(super) async fn attempt(
+    adapter: &dyn Adapter,
+    store: &Store,
+    row: &OutboxRow,
+) -> Result<Receipt, SendError> {
+    let Some(part) = &row.extras.handoff else {
+        return attempt_at_route(adapter, store, row).await;
+    };
+    if part.kind == PostKind::Thread {
+        return open_thread(adapter, row).await;
+    }
+
+    let thread = store
+        .handoff_thread(part.id.clone(), (&row.route).into())
+        .await;
+    if let Some(thread) = thread.map_err(|error| SendError::NotSent(error.to_string()))? {
+        let mut in_thread = row.clone();
+        in_thread.route = row.route.clone().with_thread(thread);
+        match attempt_at_route(adapter, store, &in_thread).await {
+            // Staff may have deleted or closed the thread, and must still get the message.
+            Err(SendError::Rejected(_)) => {}
+            result => return result,
+        }
+    }
+    attempt_at_route(adapter, store, row).await
+}
+
+/// The receipt has the thread's id, or none if the chat can have no thread.
+async fn open_thread(adapter: &dyn Adapter, row: &OutboxRow) -> Result<Receipt, SendError> {
+    let Some(threads) = adapter.new_threads() else {
+        return Ok(Receipt::default());
+    };
+    match threads.open(&outbound(row, 0)).await {
+        Ok(thread) => Ok(Receipt::new(thread)),
+        Err(error @ (SendError::RetryAfter(_) | SendError::ChatMoved(_))) => Err(error),
+        Err(error @ SendError::NotSent(_)) if row.attempts < THREAD_ATTEMPTS => Err(error),
+        Err(error) => {
+            tracing::info!(
+                "{}: a hand-off gets no thread of its own: {error}",
+                row.route
+            );
+            Ok(Receipt::default())
+        }
+    }
+}
+
+async fn attempt_at_route(
     adapter: &dyn Adapter,
     store: &Store,
     row: &OutboxRow,
@@ -32,6 +81,7 @@ pub(super) async fn attempt(
             Err(error) => Err(safe_to_repeat(error)),
         },
         (Some(Instead::React(emoji)), _) => react(adapter, &message, emoji).await,
+        (Some(Instead::Mention(ids)), _) => mention(adapter, &message, ids).await,
         (Some(Instead::File(name)), _) => {
             let Some(files) = adapter.files() else {
                 return Err(SendError::Rejected(
@@ -131,6 +181,21 @@ async fn react(
         Ok(()) => Ok(Receipt::default()),
         Err(SendError::Rejected(_)) => adapter.send(message).await,
         Err(error) => Err(safe_to_repeat(error)),
+    }
+}
+
+/// Pings people. If that is impossible, sends their ids as text.
+async fn mention(
+    adapter: &dyn Adapter,
+    message: &Outbound,
+    ids: &[String],
+) -> Result<Receipt, SendError> {
+    let Some(mentions) = adapter.mentions() else {
+        return adapter.send(message).await;
+    };
+    match mentions.mention(message, ids).await {
+        Err(SendError::Rejected(_)) => adapter.send(message).await,
+        result => result,
     }
 }
 

@@ -8,8 +8,8 @@ use futures_util::FutureExt;
 use lanegate_core::{InboxId, Receipt, Route, SendError, SendKind};
 use lanegate_pipeline::Services;
 use lanegate_store::{
-    Attempt, Chat, ChatMove, Commit, Extras, Hint, Instead, Intake, OutboxRow, Part, PromptPart,
-    Send, StoreError, TryFirst, persistently,
+    Attempt, Chat, ChatMove, Commit, Extras, Hint, Instead, Intake, OutboxRow, Part, PostKind,
+    PromptPart, Send, StoreError, TryFirst, persistently,
 };
 use lanegate_util::{Millis, fail_point, panic_text};
 use tokio::time::timeout;
@@ -78,7 +78,9 @@ pub(super) async fn send(shared: &Shared, entry: &AccountEntry, row: &OutboxRow)
 
 fn note_result(reach: &mut Reach, row: &OutboxRow, result: &Result<Receipt, SendError>) {
     // These use other methods than a new message does, or need no request at all.
+    let opens_thread = matches!(&row.extras.handoff, Some(part) if part.kind == PostKind::Thread);
     let proves_nothing = row.extras.is_growing
+        || opens_thread
         || matches!(row.extras.instead, Some(Instead::Delete | Instead::Amend));
     match result {
         Ok(_) if proves_nothing => {}

@@ -1,5 +1,6 @@
 //! The gateway's side of a plugin's [`Context`](lanegate_core::Context).
 
+mod people;
 mod timers;
 
 use std::sync::Arc;
@@ -129,7 +130,7 @@ impl Host for PluginHost {
     async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
         let services = self.services();
         let profile = services.settings.profile(&caller.profile);
-        let ledger = Ledger::new(&services, &caller.profile, None, caller.inbox_id);
+        let ledger = Ledger::of_plugin(&services, &caller.profile, caller.inbox_id);
         let answer = timeout(
             profile.turn_timeout,
             services.settings.ask_model(profile, prompt, &ledger),
@@ -309,6 +310,54 @@ impl Host for PluginHost {
             .pause(key.as_str(), Millis(0))
             .await
             .map_err(store_error)
+    }
+
+    async fn ban(
+        &self,
+        caller: &Caller,
+        source: &SessionSource,
+        until: Option<SystemTime>,
+        reason: &str,
+    ) -> Result<()> {
+        self.check_fence(caller).await?;
+        let until = until.map_or(Millis::FOREVER, Millis::from);
+        people::ban(&self.services(), caller, source, until, reason).await
+    }
+
+    async fn unban(&self, caller: &Caller, source: &SessionSource) -> Result<bool> {
+        self.check_fence(caller).await?;
+        people::unban(&self.services(), caller, source).await
+    }
+
+    fn roles(&self, source: &SessionSource) -> Vec<String> {
+        self.services().access().roles(source)
+    }
+
+    async fn hand_off(
+        &self,
+        caller: &Caller,
+        source: &SessionSource,
+        reason: &str,
+    ) -> Result<bool> {
+        self.check_fence(caller).await?;
+        self.check_account(source.account())?;
+        people::hand_off(&self.services(), caller, source, reason).await
+    }
+
+    async fn hand_back(&self, caller: &Caller, source: &SessionSource) -> Result<bool> {
+        self.check_fence(caller).await?;
+        people::hand_back(&self.services(), caller, source).await
+    }
+
+    async fn audit(
+        &self,
+        caller: &Caller,
+        action: &str,
+        about: Option<&SessionSource>,
+        detail: &str,
+    ) -> Result<()> {
+        self.check_fence(caller).await?;
+        people::audit(&self.services(), caller, action, about, detail).await
     }
 
     async fn report_fault(&self, caller: &Caller, event: &str, fault: &str) {

@@ -148,6 +148,8 @@ async fn judge(services: &Services, run: EndedRun) -> Verdict {
     let kind = run.of.schedule.kind;
     let has_failed = match run.outcome {
         _ if run.is_undelivered => true,
+        // It runs again when the budget's next period has begun.
+        _ if run.is_over_budget => false,
         Outcome::Unauthorized => true,
         // A reminder has then been sent as it is.
         Outcome::Failed | Outcome::Interrupted | Outcome::Refused => kind != RunKind::Reminder,

@@ -69,6 +69,7 @@ CREATE TABLE turns (
     lane       TEXT NOT NULL,
     chat_id    TEXT NOT NULL,
     is_parked  INTEGER NOT NULL DEFAULT 0, -- it need not be loaded until a timer or a message wakes it
+    must_wake  INTEGER NOT NULL DEFAULT 0, -- its sender has been banned or handed off meanwhile
     request_id TEXT,                       -- the approval or question that it waits for
     decision   TEXT,                       -- JSON: the answer to that
     state      TEXT NOT NULL               -- JSON
@@ -91,7 +92,7 @@ CREATE TABLE journal (
 ) STRICT;
 
 CREATE TABLE timers (
-    owner    TEXT NOT NULL,            -- the parked turns, the schedules, a scope's reminders, or a plugin
+    owner    TEXT NOT NULL,            -- the parked turns, the schedules, the hand-offs, a scope's reminders, or a plugin
     key      TEXT NOT NULL,
     firing   TEXT NOT NULL DEFAULT '', -- sets a firing that is under way or asked for apart from the key's next one
     due_at   INTEGER NOT NULL,
@@ -149,7 +150,8 @@ CREATE TABLE model_calls (
     output_tokens      INTEGER NOT NULL,
     cache_read_tokens  INTEGER NOT NULL,
     cache_write_tokens INTEGER NOT NULL,
-    is_cut             INTEGER NOT NULL
+    is_cut             INTEGER NOT NULL,
+    cost               INTEGER           -- in billionths; NULL if the model has no price
 ) STRICT;
 
 -- What the owner has been notified of. It holds nothing about people.
@@ -165,3 +167,120 @@ CREATE TABLE problems (
     PRIMARY KEY (kind, subject, part)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX outbox_given_up ON outbox (settled_at) WHERE state = 'failed';
+
+CREATE TABLE bans (
+    platform TEXT NOT NULL,
+    user_id  TEXT NOT NULL,
+    until    INTEGER NOT NULL,
+    at       INTEGER NOT NULL,
+    reason   TEXT NOT NULL,
+    PRIMARY KEY (platform, user_id)
+) STRICT, WITHOUT ROWID;
+
+-- Who has decided what about whom. No row is ever deleted.
+CREATE TABLE audit (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    at       INTEGER NOT NULL,
+    action   TEXT NOT NULL,
+    actor    TEXT NOT NULL, -- 'PLATFORM USER' for a person
+    platform TEXT,          -- with the next, the person whom it concerns
+    user_id  TEXT,
+    detail   TEXT NOT NULL
+) STRICT;
+
+-- What each person, chat or the gateway has used of each budget, in the period that ends at ends_at.
+CREATE TABLE budget_counters (
+    subject    TEXT NOT NULL,
+    budget     TEXT NOT NULL,
+    ends_at    INTEGER NOT NULL,
+    used       INTEGER NOT NULL,
+    most       INTEGER NOT NULL,           -- the budget's limit when it was last used
+    level      INTEGER NOT NULL,           -- 80 or 100 once that percentage is reached
+    told_level INTEGER NOT NULL DEFAULT 0, -- the level that the owner knows of
+    PRIMARY KEY (subject, budget, ends_at)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX budget_counters_untold ON budget_counters (ends_at) WHERE level > told_level;
+
+-- What the model calls that are under way may yet add to those counters.
+CREATE TABLE budget_holds (
+    id         TEXT NOT NULL,
+    subject    TEXT NOT NULL,
+    budget     TEXT NOT NULL,
+    amount     INTEGER NOT NULL,
+    scope      TEXT NOT NULL,
+    node       INTEGER,
+    expires_at INTEGER NOT NULL,
+    PRIMARY KEY (id, subject, budget)
+) STRICT, WITHOUT ROWID;
+
+-- 'counted' once it has been counted toward budgets, and 'refused' if one has refused it.
+ALTER TABLE inbox ADD COLUMN budget_state TEXT;
+
+-- A conversation that has been given to staff. Its next reminder is a timer, whose key is its id.
+CREATE TABLE handoffs (
+    id         TEXT PRIMARY KEY,
+    platform   TEXT NOT NULL,
+    account    TEXT NOT NULL,
+    user_id    TEXT NOT NULL,
+    chat_id    TEXT NOT NULL,              -- for a thread that is a chat of its own, its parent
+    thread_id  TEXT NOT NULL,              -- empty outside threads, and for a DM
+    lane       TEXT NOT NULL,              -- the key of the session that records it
+    source     TEXT NOT NULL,              -- JSON: where the person has last written
+    reason     TEXT NOT NULL,
+    opened_at  INTEGER NOT NULL,
+    opened_in  INTEGER,                    -- the message that led to it
+    waits_from INTEGER,                    -- NULL while the last word is the staff's
+    last_reply INTEGER,                    -- the staff's last message that went back
+    closed_at  INTEGER,
+    is_heard   INTEGER NOT NULL DEFAULT 0  -- the agent has been told since it was closed
+) STRICT;
+CREATE INDEX handoffs_by_user ON handoffs (user_id, opened_at);
+CREATE INDEX handoffs_by_end ON handoffs (closed_at);
+
+-- The bot's messages and threads in the staff's chat that belong to a hand-off.
+CREATE TABLE handoff_posts (
+    platform   TEXT NOT NULL,
+    account    TEXT NOT NULL,
+    chat_id    TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    handoff    TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    PRIMARY KEY (message_id, chat_id, platform, account)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX handoff_posts_by_handoff ON handoff_posts (handoff, kind);
+
+-- The hand-off in which it was relayed, in either direction.
+ALTER TABLE inbox ADD COLUMN handoff TEXT;
+ALTER TABLE transcript ADD COLUMN handoff TEXT;
+CREATE INDEX transcript_by_handoff ON transcript (handoff, id) WHERE handoff IS NOT NULL;
+
+-- created_at is the time of its latest code.
+ALTER TABLE pairing_requests ADD COLUMN first_asked_at INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE pairing_requests ADD COLUMN is_denied INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE pairing_requests ADD COLUMN is_untold INTEGER NOT NULL DEFAULT 0; -- its sender has yet to hear the decision
+CREATE INDEX pairing_requests_untold ON pairing_requests (created_at) WHERE is_untold;
+
+-- The time of the oldest entry that the summary draws on. If NULL, that is created_at.
+ALTER TABLE sessions ADD COLUMN summary_from INTEGER;
+
+-- The index of the transcript's words, which is filled in the background in the order of ids.
+CREATE VIRTUAL TABLE transcript_words USING fts5 (
+    content, content = '', tokenize = 'unicode61 remove_diacritics 2'
+);
+-- Without this, the words of a deleted entry would stay in the index until some later merge.
+INSERT INTO transcript_words (transcript_words, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER transcript_deleted AFTER DELETE ON transcript
+WHEN EXISTS (SELECT 1 FROM transcript_words_docsize WHERE id = old.id)
+BEGIN
+    INSERT INTO transcript_words (transcript_words, rowid, content) VALUES ('delete', old.id, old.content);
+END;
+
+-- The names under which people appear in transcripts. It is filled together with that index.
+CREATE TABLE names (
+    user_id  TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    name     TEXT NOT NULL,
+    folded   TEXT NOT NULL, -- in lower case
+    seen_at  INTEGER NOT NULL,
+    PRIMARY KEY (user_id, platform, name)
+) STRICT, WITHOUT ROWID;

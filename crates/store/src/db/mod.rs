@@ -169,31 +169,43 @@ impl Database {
     /// Queues a change that nobody waits for. It is lost if the queue is full, or if the store is
     /// unavailable.
     pub(crate) fn write_later(&self, change: impl Transaction<()>) {
-        self.offer(&[&self.backend.writes], Retry::Never, change);
+        self.offer(&[&self.backend.writes], Retry::Never, Vec::new(), change);
     }
 
     /// Like [`write_later`](Self::write_later), but the change waits for the end of an outage.
     pub(crate) fn write_eventually(&self, change: impl Transaction<()>) {
         let queues = [&self.backend.writes, &self.backend.riders];
-        self.offer(&queues, Retry::AfterOutage, change);
+        self.offer(&queues, Retry::AfterOutage, Vec::new(), change);
     }
 
     /// Like [`write_eventually`](Self::write_eventually), for a cost that stands even if this node
     /// has lost its lease. If the caller has a commit ahead, the change waits for that or an
     /// earlier one, instead of costing a commit of its own.
-    pub(crate) fn write_cost(&self, has_commit_ahead: bool, change: impl Transaction<()>) {
+    pub(crate) fn write_cost(
+        &self,
+        has_commit_ahead: bool,
+        locks: Vec<String>,
+        change: impl Transaction<()>,
+    ) {
         let mut queues = [&self.backend.writes, &self.backend.riders];
         if has_commit_ahead {
             queues.reverse();
         }
-        self.offer(&queues, Retry::AfterOutageOrFence, change);
+        self.offer(&queues, Retry::AfterOutageOrFence, locks, change);
     }
 
     /// Puts a change into the first of `queues` that has room.
-    fn offer(&self, queues: &[&mpsc::Sender<Job>], retry: Retry, change: impl Transaction<()>) {
+    fn offer(
+        &self,
+        queues: &[&mpsc::Sender<Job>],
+        retry: Retry,
+        locks: Vec<String>,
+        change: impl Transaction<()>,
+    ) {
         let (mut job, _) = Job::new(change);
         job.node = self.node();
         job.retry = retry;
+        job.locks = locks;
         for queue in queues {
             if let Ok(place) = queue.try_reserve() {
                 place.send(job);

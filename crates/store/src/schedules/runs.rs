@@ -47,6 +47,7 @@ pub struct EndedRun {
     pub outcome: Outcome,
     /// Whether a part of its answer has been given up.
     pub is_undelivered: bool,
+    pub is_over_budget: bool,
 }
 
 /// What an [`EndedRun`] means for its schedule.
@@ -139,7 +140,8 @@ impl Store {
         let sql = format!(
             "SELECT {COLUMNS}, coalesce(outcome, 'cancelled'),
                     (SELECT 1 FROM outbox WHERE inbox_id = last_run AND {UNSENT_REPLY}
-                     LIMIT 1) IS NOT NULL
+                     LIMIT 1) IS NOT NULL,
+                    coalesce(budget_state = 'refused', FALSE)
              FROM schedules LEFT JOIN inbox ON inbox.id = last_run
              WHERE owner = $1 AND is_running AND (inbox.id IS NULL OR finished_at IS NOT NULL)
                AND (SELECT 1 FROM outbox
@@ -154,6 +156,7 @@ impl Store {
                 inbox_id: InboxId::new(row.get(7)?),
                 outcome: row.get::<Word<_>>(11)?.0,
                 is_undelivered: row.get(12)?,
+                is_over_budget: row.get(13)?,
             })
         };
         self.db

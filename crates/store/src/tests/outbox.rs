@@ -66,6 +66,7 @@ async fn a_held_send_is_released_once() {
         let mut held = to_telegram("");
         held.parts[0].extras.held = Some(Box::new(Held {
             is_announcement: false,
+            handoff: None,
             reply: Reply::from("a"),
             plugin: "guard".into(),
             profile: "main".into(),

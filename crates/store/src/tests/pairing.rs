@@ -26,7 +26,12 @@ async fn ask(store: &Store, user: &str, message: i64, minutes: u64) -> Offer {
 
 async fn approve(store: &Store, code: &str, minutes: u64) -> Approval {
     store
-        .approve_pairing(Platform::TELEGRAM, code.into(), in_minutes(minutes))
+        .approve_pairing(
+            Platform::TELEGRAM,
+            code.into(),
+            in_minutes(minutes),
+            Actor::CommandLine,
+        )
         .await
         .unwrap()
 }
@@ -90,13 +95,16 @@ async fn a_code_lasts_an_hour_and_a_sender_gets_one_in_ten_minutes() {
 }
 
 #[tokio::test]
-async fn three_requests_wait_at_most() {
+async fn strangers_who_keep_asking_take_no_room_from_new_ones() {
     for (store, _guard) in back_ends() {
-        for user in 1..=3 {
+        for user in 1..=100 {
             code(ask(&store, &user.to_string(), user, 0).await);
         }
-        assert_eq!(ask(&store, "4", 4, 0).await, Offer::TooManyPending);
-        code(ask(&store, "4", 5, 61).await);
+        assert_eq!(ask(&store, "101", 101, 0).await, Offer::TooManyNew);
+        for user in 1..=100 {
+            code(ask(&store, &user.to_string(), 200 + user, 55).await);
+        }
+        code(ask(&store, "101", 301, 61).await);
     }
 }
 
@@ -143,7 +151,8 @@ async fn the_owner_can_list_revoke_and_clear() {
         assert_eq!(requests[0].user.user_id, "8");
         assert_eq!(users[0].user_id, "7");
 
-        let revoked = store.revoke_pairing(Platform::TELEGRAM, None, "7".into());
+        let revoked =
+            store.revoke_pairing(Platform::TELEGRAM, None, "7".into(), Actor::CommandLine);
         assert_eq!(revoked.await.unwrap(), 1);
         assert_eq!(store.clear_pairing_requests().await.unwrap(), 1);
     }

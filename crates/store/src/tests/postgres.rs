@@ -85,8 +85,10 @@ fn both_schemas_have_the_same_columns() {
         "SELECT table_name || '.' || column_name FROM information_schema.columns
          WHERE table_schema = 'lanegate'",
     );
+    // Each database builds its own index of words.
     let sql = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-               WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'";
+               WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%'
+                 AND t.name NOT LIKE 'transcript_words%'";
     let db: &db::Connection = &sqlite::read_only(home.path()).unwrap();
     let mut missing: Vec<String> = db.all(sql, (), |row| row.get(0)).unwrap();
     assert!(missing.len() > 100);

@@ -25,6 +25,7 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
     ];
     let activity = Activity {
         heard_to: None,
+        heard_handoff: None,
         session_id: session.id.clone(),
         user_id: chat.into(),
         entries,
@@ -155,6 +156,8 @@ async fn usage_adds_up_and_a_gone_model_is_counted() {
                 written: 2,
             },
             is_cut: false,
+            cost: None,
+            charge: None,
         };
         let failure = FailedCall {
             at: Millis(5),
@@ -246,7 +249,7 @@ fn writes_that_a_full_queue_drops_are_logged_less_and_less_often() {
     gate.wait();
     tracing::subscriber::with_default(subscriber, || {
         for _ in 0..2 * crate::db::QUEUE + 7 {
-            store.db.write_cost(true, |_| Ok(()));
+            store.db.write_cost(true, Vec::new(), |_| Ok(()));
         }
     });
     gate.wait();

@@ -42,7 +42,7 @@ async fn a_session_is_found_by_its_key_its_chat_or_its_console() {
     for (store, _guard) in back_ends() {
         accept(&store, &[("1", "1", "a")]).await;
         let id = open_session(&store, source("1")).await;
-        let standing = store.standing(SessionKey::new("1"), Scope::gateway());
+        let standing = store.standing(SessionKey::new("1"), Scope::gateway(), None);
         assert_eq!(standing.await.unwrap().session.unwrap().id, id);
         let latest = store.latest_source(chat("1")).await.unwrap();
         assert_eq!(latest.unwrap().chat_id(), "1");
@@ -79,7 +79,13 @@ async fn an_approval_holds_for_its_session_until_it_is_revoked() {
         assert!(!holds_in("t").await);
 
         let id = store.standing_approvals().await.unwrap()[0].id;
-        assert_eq!(store.revoke_approvals(Some(id)).await.unwrap(), 1);
+        assert_eq!(
+            store
+                .revoke_approvals(Some(id), Actor::CommandLine)
+                .await
+                .unwrap(),
+            1
+        );
         assert!(!holds_in("s").await);
     }
 }

@@ -119,6 +119,14 @@ async fn perform(
             }
             Ok(done)
         }
+        "createforumtopic" => {
+            let chat_id = text(&request["chat_id"]).unwrap_or_default();
+            if !shared.state.borrow().forums.contains(&chat_id) {
+                return Err("the chat is not a forum");
+            }
+            let id = change(&shared.state, Telegram::next_id);
+            Ok(json!({ "message_thread_id": id, "name": request["name"] }))
+        }
         "setmessagereaction" => {
             let emoji = text(&request["reaction"][0]["emoji"]).ok_or("REACTION_INVALID")?;
             record.react(message_id, emoji);

@@ -81,6 +81,8 @@ struct Telegram {
     written: HashSet<(String, String)>,
     /// The ids of the chats that hold a channel's direct messages.
     direct_chats: HashSet<String>,
+    /// The ids of the forums in which someone has written.
+    forums: HashSet<String>,
 }
 
 struct Draft {
@@ -296,6 +298,9 @@ impl Telegram {
         };
         if message["chat"]["is_direct_messages"] == true {
             self.direct_chats.insert(key.0.clone());
+        }
+        if message["chat"]["is_forum"] == true {
+            self.forums.insert(key.0.clone());
         }
         self.written.insert(key);
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use lanegate_core::{
     Button, ButtonPress, Change, CommandCall, CommandVerdict, FinalizeReason, MessageChange,
     MessageEvent, Outcome, Reply, SendKind, Session, SessionFinalize, SessionId, SessionReset,
-    Startup, Step, Timer, ToolCall, TurnEnd, TurnStart, Usage,
+    Startup, Step, Timer, ToolCall, TurnEnd, TurnStart, Usage, UserErase,
 };
 use lanegate_dialects::Dialect;
 use lanegate_hooks::{AdmissionVerdict, Dispatched, Filtered, HookContext, Registry};
@@ -101,6 +101,7 @@ impl Rehearsal<'_> {
             Event::Finalize => self.finalize().await,
             Event::Button => self.press().await,
             Event::Timer => self.fire_timer().await,
+            Event::UserErase => self.erase_user().await,
             event => {
                 self.notify_observers(event);
                 "observed".to_owned()
@@ -183,6 +184,17 @@ impl Rehearsal<'_> {
             }
         }
         result.to_owned()
+    }
+
+    /// The person is made up, because a plugin may really delete what it has under their id.
+    async fn erase_user(&self) -> String {
+        let platform = self.message.source().platform().clone();
+        let person = UserErase::new(platform, "nobody".to_owned(), Vec::new(), Vec::new());
+        if self.hooks.erase_user(&person).await.is_empty() {
+            "the person is erased".to_owned()
+        } else {
+            "the erasure must be repeated".to_owned()
+        }
     }
 
     fn notify_observers(&self, event: Event) {

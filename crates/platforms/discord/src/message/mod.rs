@@ -166,6 +166,11 @@ impl Reader<'_> {
         if let Some(author) = display_name(&quoted["author"]) {
             quote = quote.with_author(author);
         }
+        if let Some(id) = quoted["author"]["id"].as_str()
+            && id != self.bot_id
+        {
+            quote = quote.with_author_id(id);
+        }
         for content in std::iter::once(&content).chain(&forwards) {
             for file in content.all_files() {
                 quote = quote.with_attachment(file.clone());

@@ -51,6 +51,13 @@ pub(super) fn add(mut inbound: Inbound, raw: &Value, me: &Me) -> Inbound {
     if let Some(author) = author {
         quote = quote.with_author(author);
     }
+    // A chat that speaks as itself has a stand-in user, which is the same for all such chats.
+    if let Some(id) = replied["from"]["id"].as_i64()
+        && id != me.id
+        && replied["sender_chat"].is_null()
+    {
+        quote = quote.with_author_id(id.to_string());
+    }
     for attachment in content.attachments {
         quote = quote.with_attachment(attachment);
     }

@@ -115,10 +115,10 @@ fn the_addressee_is_read_from_mentions_commands_and_replies() {
 fn a_reply_carries_the_quoted_part_or_the_whole() {
     let replied = update(json!({"message_id": 4, "text": "the whole text"}))["message"].clone();
     let whole = message(json!({"reply_to_message": replied}));
-    assert_eq!(
-        whole.quote(),
-        Some(&Quote::new("4", "the whole text").with_author("First Last"))
-    );
+    let quote = Quote::new("4", "the whole text")
+        .with_author("First Last")
+        .with_author_id("7");
+    assert_eq!(whole.quote(), Some(&quote));
     let part = message(json!({"reply_to_message": replied, "quote": {"text": "whole"}}));
     assert_eq!(part.quote().unwrap().text(), "whole");
 }

@@ -3,23 +3,26 @@
 //! The doc comments here are published as the descriptions in the JSON Schema. The defaults are in
 //! `lanegate-assembly`.
 
+mod people;
+
 use std::collections::{BTreeMap, HashMap};
 
 use lanegate_agent::{OpenAiApi, Provider};
 use lanegate_alerts::Sender;
-use lanegate_pipeline::{AllowBots, ApprovalMode, Busy, Notice, UnknownDm};
+use lanegate_pipeline::{AllowBots, ApprovalMode, Approvers, Busy, Notice, UnknownDm};
 #[cfg(test)]
 use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{EnumString, VariantNames};
 
+pub use self::people::{Budget, Handoff, Price, Records, Role};
 use super::values::{Choice, Count, Flag, List, OneOrMore, Span, SpanOrOff, Text, WebUrl, Words};
 
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(JsonSchema))]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct File {
-    /// For the model's clock, schedules and the daily reset, such as "Europe/Lisbon". By default the system's.
+    /// For the model's clock, schedules, budgets and the daily reset, such as "Europe/Lisbon". By default the system's.
     pub timezone: Option<Text>,
     /// What answers.
     pub agent: Agent,
@@ -53,6 +56,16 @@ pub struct File {
     pub alerts: BTreeMap<String, AlertSource>,
     /// Prompts and texts that run at set times.
     pub schedules: Vec<Schedule>,
+    /// Sets of people, by name, that decide tools, commands and budgets.
+    pub roles: BTreeMap<String, Role>,
+    /// Limits on messages, tokens and cost. Every one that applies must hold.
+    pub budgets: Vec<Budget>,
+    /// What models cost, by the model's name.
+    pub prices: BTreeMap<String, Price>,
+    /// The chat in which staff take over conversations.
+    pub handoff: Option<Handoff>,
+    /// How long conversations are kept.
+    pub records: Records,
 }
 
 #[derive(Default, Deserialize)]
@@ -110,7 +123,7 @@ pub struct Agent {
     pub fallback: Option<Vec<Fallback>>,
     /// The service that turns voice notes into text.
     pub transcription: Option<Transcription>,
-    /// Of terminal, read_file, write_file, patch, clarify, delegate_task and cronjob.
+    /// Of terminal, read_file, write_file, patch, clarify, delegate_task, cronjob and handoff.
     pub tools: Option<List>,
     /// The MCP servers whose tools it gets. By default all.
     pub mcp: Option<List>,
@@ -182,6 +195,8 @@ pub struct Transcription {
 pub struct Approvals {
     /// Under "smart", a model screens each call first.
     pub mode: Choice<ApprovalMode>,
+    /// Who may approve: the requester or an admin, only admins, or only admins who did not ask.
+    pub approvers: Choice<Approvers>,
     /// After this, a call is denied.
     pub timeout: Option<Span>,
 }

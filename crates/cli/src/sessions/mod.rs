@@ -1,11 +1,16 @@
-//! `lanegate sessions`: listing sessions and reading their transcripts.
+//! `lanegate sessions`: listing and searching sessions, and reading their transcripts.
+
+mod search;
 
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_server::views::json_time;
-use lanegate_store::{SessionListing, Store};
+use lanegate_store::{SessionListing, Store, TimedEntry};
 use serde_json::{Value, json};
+use std::path::Path;
 
 use crate::report::{Report, time};
+
+const LISTED: u32 = 100;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -14,15 +19,9 @@ pub(crate) struct Args {
     /// Leave out the sessions that have ended
     #[arg(long, global = true)]
     open: bool,
-    /// How many of the latest sessions, or transcript entries, to show
-    #[arg(
-        short = 'n',
-        long,
-        global = true,
-        default_value_t = 100,
-        value_name = "COUNT"
-    )]
-    limit: u32,
+    /// How many of the latest to show [default: 100 sessions, or all of a transcript]
+    #[arg(short = 'n', long, global = true, value_name = "COUNT")]
+    limit: Option<u32>,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
@@ -32,16 +31,19 @@ pub(crate) struct Args {
 enum Action {
     /// List sessions, latest first (the default)
     List,
-    /// Print a session's transcript
+    /// Find sessions by their words, people and dates
+    Search(search::Args),
+    /// Print a session's transcript, with times
     Show {
         /// A session's id, or the key of an open one
         session: String,
     },
 }
 
-pub(crate) async fn sessions(store: &Store, args: Args) -> Result<Report> {
+pub(crate) async fn sessions(store: &Store, home: &Path, args: Args) -> Result<Report> {
     match &args.action {
         None | Some(Action::List) => list(store, &args).await,
+        Some(Action::Search(query)) => search::search(store, home, query, &args).await,
         Some(Action::Show { session }) => show(store, session, &args).await,
     }
 }
@@ -59,23 +61,43 @@ pub(crate) async fn find(store: &Store, name: &str) -> Result<SessionListing> {
 async fn show(store: &Store, name: &str, args: &Args) -> Result<Report> {
     let listing = find(store, name).await?;
     let session = &listing.session;
-    let entries = store
-        .transcript(session.id.clone(), args.limit as usize)
-        .await?;
+    let limit = args.limit.unwrap_or(u32::MAX);
+    let entries = store.latest_entries(session.id.clone(), limit).await?;
     if args.json {
-        let object = json!({ "session": to_json(&listing), "transcript": entries });
-        return Ok(Report::json(object));
+        let transcript: Value = entries.iter().map(entry_json).collect();
+        return Ok(Report::json(
+            json!({ "session": to_json(&listing), "transcript": transcript }),
+        ));
     }
+
     let route = session.source.route();
     let mut report = Report::line(format!("Session {} in {route}", session.id));
-    for entry in &entries {
-        report.push(format!("\n{}: {}", entry.role(), entry.content()));
+    if entries.len() == limit as usize {
+        report.push(format!("These are its latest {limit} entries."));
+    }
+    for TimedEntry { at, entry, .. } in &entries {
+        let mut lines = entry.content().lines();
+        let first = lines.next().unwrap_or_default();
+        report.push("");
+        report.push(format!("{} {}: {first}", time(*at), entry.role()));
+        for line in lines {
+            // The indent keeps a person's words from passing for another entry.
+            report.push(format!("  {line}"));
+        }
     }
     Ok(report)
 }
 
+fn entry_json(timed: &TimedEntry) -> Value {
+    let mut object = json!(timed.entry);
+    object["at"] = json!(json_time(timed.at));
+    object
+}
+
 async fn list(store: &Store, args: &Args) -> Result<Report> {
-    let sessions = store.list_sessions(!args.open, args.limit).await?;
+    let sessions = store
+        .list_sessions(!args.open, args.limit.unwrap_or(LISTED))
+        .await?;
     if args.json {
         let objects: Vec<_> = sessions.iter().map(to_json).collect();
         return Ok(Report::json(objects));

@@ -1,18 +1,36 @@
 //! `lanegate usage`: tokens used, model calls that failed, and models that were not found.
 
+mod budgets;
+mod spending;
+
+use std::path::Path;
+
 use lanegate_assembly::error::Result;
 use lanegate_server::views::json_time;
 use lanegate_store::{FailedCall, GoneModel, Spent, Store};
 use serde_json::{Value, json};
 
+use self::spending::By;
+use crate::dates::Range;
 use crate::report::{Report, time};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Only this session's tokens and failures
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["by", "since", "until", "csv"])]
     session: Option<String>,
-    /// How many of the latest sessions and failures to show
+    /// Add up tokens and cost by any of these, as in --by person,day
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_name = "WHAT")]
+    by: Vec<By>,
+    #[command(flatten)]
+    range: Range,
+    /// Print those sums as CSV. Without --by, they are by person, day and model
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    /// Show what has been used of each budget, beginning with the fullest
+    #[arg(long, conflicts_with_all = ["session", "by", "since", "until", "csv"])]
+    budgets: bool,
+    /// How many of the latest sessions and failures to show, or of the fullest budgets
     #[arg(short = 'n', long, default_value_t = 20, value_name = "COUNT")]
     limit: u32,
     /// Print JSON
@@ -20,7 +38,14 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) async fn usage(store: &Store, args: Args) -> Result<Report> {
+pub(crate) async fn usage(store: &Store, home: &Path, args: Args) -> Result<Report> {
+    if args.budgets {
+        return budgets::report(store, &args).await;
+    }
+    if !args.by.is_empty() || args.csv || args.range.is_set() {
+        return spending::report(store, home, &args).await;
+    }
+
     let models = match args.session {
         Some(_) => Vec::new(),
         None => store.spent_by_model().await?,

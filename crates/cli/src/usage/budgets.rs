@@ -1,0 +1,47 @@
+//! `lanegate usage --budgets`: how full each budget is.
+
+use lanegate_assembly::error::Result;
+use lanegate_budgets::Measure;
+use lanegate_server::views::json_time;
+use lanegate_store::{Store, Tally};
+use serde_json::{Value, json};
+
+use super::Args;
+use crate::report::{Report, time};
+
+pub(super) async fn report(store: &Store, args: &Args) -> Result<Report> {
+    let tallies = store.tallies(args.limit).await?;
+    if args.json {
+        return Ok(Report::json(tallies.iter().map(to_json).collect::<Value>()));
+    }
+    let mut report = Report::default();
+    report.listing(
+        ["WHO", "USED", "LIMIT", "RESETS", "BUDGET"],
+        tallies.iter().map(row),
+        "Nothing has been used of any budget in its current period.",
+    );
+    Ok(report)
+}
+
+fn row(Tally { counter, used, .. }: &Tally) -> [String; 5] {
+    let measure = Measure::of_budget(&counter.budget);
+    [
+        counter.subject.clone(),
+        measure.show(*used),
+        measure.show(counter.most),
+        time(counter.ends_at),
+        counter.budget.clone(),
+    ]
+}
+
+fn to_json(Tally { counter, used, .. }: &Tally) -> Value {
+    let measure = Measure::of_budget(&counter.budget);
+    let number = |amount| measure.show(amount).parse::<Value>().unwrap_or_default();
+    json!({
+        "subject": counter.subject,
+        "budget": counter.budget,
+        "used": number(*used),
+        "limit": number(counter.most),
+        "resets_at": json_time(counter.ends_at),
+    })
+}
