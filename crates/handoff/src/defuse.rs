@@ -17,10 +17,21 @@ pub(crate) fn defuse_mentions(text: &str) -> String {
 /// Puts a break behind each of these signs that begins a name. Addresses, paths and closing tags
 /// stay as they are, so that they can be copied.
 fn break_after(text: &str, signs: &[char]) -> String {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let mut safe = String::with_capacity(text.len());
+    for word in text.split_inclusive(char::is_whitespace) {
+        if is_address(word) {
+            safe += word;
+        } else {
+            push_broken(&mut safe, word, signs);
+        }
+    }
+    safe
+}
+
+fn push_broken(safe: &mut String, word: &str, signs: &[char]) {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let mut previous = ' ';
-    let mut rest = text.chars();
+    let mut rest = word.chars();
     while let Some(c) = rest.next() {
         safe.push(c);
         let begins_name =
@@ -37,7 +48,14 @@ fn break_after(text: &str, signs: &[char]) -> String {
         }
         previous = c;
     }
-    safe
+}
+
+fn is_address(word: &str) -> bool {
+    let address = word
+        .strip_prefix("https://")
+        .or(word.strip_prefix("http://"));
+    let host = address.and_then(|address| address.split_once('/'));
+    host.is_some_and(|(host, _)| host.contains('.'))
 }
 
 #[cfg(test)]
@@ -52,7 +70,7 @@ mod tests {
             "@|everyone, /|ban (@|ann)\n!|reply x"
         );
         assert_eq!(shown("<@123> é@ann"), "<@|123> é@|ann");
-        let harmless = "a@b.example https://x.example/a /etc/hosts </b> 1/2 Hi! @ /";
+        let harmless = "a@b.example https://x.example/@a?b=/c /etc/hosts </b> 1/2 Hi! @ /";
         assert_eq!(shown(harmless), harmless);
         assert_eq!(
             defuse_mentions("/new @ann").replace(BREAK, "|"),

@@ -117,10 +117,8 @@ impl Desk<'_> {
             } else {
                 "Bot"
             };
-            talk.push(format!(
-                "{speaker}: {}",
-                defuse(&excerpt(entry.content(), ENTRY_CHARS))
-            ));
+            let words = excerpt(own_words(source, &entry), ENTRY_CHARS);
+            talk.push(format!("{speaker}: {}", defuse(&words)));
         }
         let reason = match handoff.reason.as_str() {
             "" => self.notices().fill(Notice::StaffNoReason, &[]),
@@ -140,6 +138,16 @@ impl Desk<'_> {
         // A new conversation has no talk to show.
         let text = card.text().replace("\n\n\n\n", "\n\n");
         Ok(self.with_ping(card.with_text(text)))
+    }
+}
+
+/// In a group, other people's messages may have been merged into an entry. Each then begins with a
+/// name in brackets.
+fn own_words<'a>(source: &SessionSource, entry: &'a Entry) -> &'a str {
+    let may_be_merged = source.chat_type() != ChatType::Dm && entry.role() == Role::User;
+    match entry.content().split_once("\n\n[") {
+        Some((own, _)) if may_be_merged => own,
+        _ => entry.content(),
     }
 }
 

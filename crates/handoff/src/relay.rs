@@ -1,6 +1,6 @@
 //! Passes what is said in a hand-off to the other side.
 
-use lanegate_core::{Entry, File, InboxId, Reply, Role, SendKind, SessionSource};
+use lanegate_core::{ChatType, Entry, File, InboxId, Reply, Role, SendKind, SessionSource};
 use lanegate_hooks::HookContext;
 use lanegate_outbox::Outgoing;
 use lanegate_settings::Notice;
@@ -83,7 +83,11 @@ impl Desk<'_> {
         for file in &said.files {
             note += &format!("\n[File: {}]", file.name());
         }
-        let text = defuse_mentions(&said.text);
+        let text = match handoff.source.chat_type() {
+            // There is nobody else to ping.
+            ChatType::Dm => said.text,
+            _ => defuse_mentions(&said.text),
+        };
         let words = self.notices().say(Notice::HandoffReply, &[("text", &text)]);
         // Turning the notice off must not turn the answer off.
         let words = if words.is_blank() {

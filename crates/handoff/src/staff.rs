@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use lanegate_core::{Addressee, ChatType, MessageEvent, SessionSource};
-use lanegate_store::{Chat, Handoff, PostKind, StoreError};
+use lanegate_store::{AuditFilter, Chat, Handoff, PostKind, StoreError};
 use lanegate_util::Millis;
 use rand::RngExt;
 
@@ -40,18 +40,20 @@ pub(crate) fn new_id() -> String {
         .collect()
 }
 
-/// Takes a leading `#ID` off a text. Any six letters count, so that a mistyped id is not sent on as
-/// a part of the answer.
+/// Takes a leading `#ID` off a text. Any word of about that length counts, so that an answer with a
+/// mistyped id does not go to whoever else is near.
 pub fn split_id(text: &str) -> (Option<String>, &str) {
-    let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     // Platforms escape a `#` that might begin a heading.
-    let tag = first.trim_start_matches('\\').strip_prefix('#');
-    match tag.map(|tag| tag.trim_end_matches([':', ','])) {
-        Some(id) if id.len() == ID_LENGTH && id.chars().all(|c| c.is_ascii_alphabetic()) => {
-            (Some(id.to_lowercase()), rest.trim_start())
-        }
-        _ => (None, text),
+    let Some(tagged) = text.trim_start_matches('\\').strip_prefix('#') else {
+        return (None, text);
+    };
+    let (id, rest) = tagged
+        .split_once(|c: char| !c.is_alphanumeric())
+        .unwrap_or((tagged, ""));
+    if id.matches(char::is_alphabetic).count().abs_diff(ID_LENGTH) > 2 {
+        return (None, text);
     }
+    (Some(id.to_lowercase()), rest.trim_start())
 }
 
 impl Desk<'_> {
@@ -78,14 +80,15 @@ impl Desk<'_> {
                 Some((handoff, _)) => return Ok(Some(Near::Note(handoff))),
                 None => {}
             }
-            // After a crash, a message may have arrived whose id was never stored.
+            // After a crash, a message may have arrived whose id was never stored. But the agent may
+            // begin an answer with an id too, so a reply to such a message does not go back.
             let is_bots = quote.author_id().is_none()
                 && (message.addressee() == Addressee::Bot || source.chat_type() == ChatType::Dm);
             if is_bots
                 && let (Some(id), _) = split_id(quote.text())
                 && let Some(handoff) = self.store().handoff(id).await?
             {
-                return Ok(Some(Near::Relay(handoff)));
+                return Ok(Some(Near::Note(handoff)));
             }
         }
         let Some(thread) = source.thread_id() else {
@@ -110,8 +113,25 @@ impl Desk<'_> {
         if let Some(near) = self.near(message).await? {
             return Ok(Some(near.into_handoff()));
         }
+        // It may be about a hand-off that has been erased, or is too old to be known.
+        let thread = message.source().thread_id();
+        let is_in_other_thread = thread.is_some_and(|thread| thread != message.message_id())
+            && thread != self.settings.chat.thread_id();
+        if message.quote().is_some() || is_in_other_thread || self.has_erased_lately().await? {
+            return Ok(None);
+        }
         let mut recent = self.store().handoffs(Millis::now() - LATELY, 2).await?;
         Ok(recent.pop().filter(|_| recent.is_empty()))
+    }
+
+    async fn has_erased_lately(&self) -> Result<bool, StoreError> {
+        let filter = AuditFilter {
+            user_id: None,
+            action: Some("erase".to_owned()),
+            since: Millis::now() - LATELY,
+            until: Millis::FOREVER,
+        };
+        Ok(!self.store().audit_log(filter, 1).await?.is_empty())
     }
 
     /// The chat under which the bot's messages are recorded. For a thread that is a chat of its
@@ -132,12 +152,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_six_letters_behind_a_hash_are_an_id() {
+    fn about_six_letters_behind_a_hash_are_an_id() {
         assert_eq!(
             split_id("#BCDFGH: hello"),
             (Some("bcdfgh".to_owned()), "hello")
         );
         assert_eq!(split_id("#bcdfgh"), (Some("bcdfgh".to_owned()), ""));
+        assert_eq!(split_id("#bcdfg. hi"), (Some("bcdfg".to_owned()), "hi"));
         for text in ["#123456 is your order", "#1 it is", "bcdfgh", ""] {
             assert_eq!(split_id(text), (None, text));
         }

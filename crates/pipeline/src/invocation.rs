@@ -52,7 +52,7 @@ impl<'a> Invocation<'a> {
         Some(invocation)
     }
 
-    fn of_any_name(text: &'a str) -> Option<Self> {
+    pub(crate) fn of_any_name(text: &'a str) -> Option<Self> {
         let text = text.trim().strip_prefix(['/', '!'])?;
         let (word, args) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let name = word.split_once('@').map_or(word, |(name, _bot)| name);
@@ -72,6 +72,12 @@ impl<'a> Invocation<'a> {
             args: args.trim(),
         })
     }
+}
+
+/// The names of all commands that the gateway itself may have.
+pub fn own_commands() -> impl Iterator<Item = &'static str> {
+    let builtin = BUILTIN_COMMANDS.iter().copied();
+    builtin.chain(BAN_COMMANDS).chain(HANDOFF_COMMANDS)
 }
 
 /// Whether this is a command that the gateway has only as long as no plugin has it.

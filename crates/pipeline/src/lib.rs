@@ -38,7 +38,7 @@ mod turn_log;
 
 pub use arrival::{arrival, arrivals, would_answer};
 pub use commands::{may_use_command, menu};
-pub use invocation::BUILTIN_COMMANDS;
+pub use invocation::{BUILTIN_COMMANDS, own_commands};
 pub use lanegate_lanes::LaneView;
 pub use lanegate_outbox::{Outbox, Outgoing, Post};
 pub use lanegate_settings::{

@@ -133,6 +133,16 @@ impl AccessRules<'_> {
         }
     }
 
+    /// Whether the sender is an admin of any of their platform's bots.
+    pub fn is_admin_on_platform(&self, source: &SessionSource) -> bool {
+        let Some(user) = source.user_id() else {
+            return false;
+        };
+        self.settings.policies.iter().any(|(account, policy)| {
+            account.platform() == source.platform() && policy.admins.contains(user)
+        })
+    }
+
     pub fn is_admin(&self, source: &SessionSource) -> bool {
         source
             .user_id()

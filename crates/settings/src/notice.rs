@@ -249,7 +249,7 @@ impl Notice {
             Self::Choose => "Choose:",
             Self::ButtonAsText => "{label}: send {command}",
             Self::NotThatPrompt => {
-                "That is not the request that is waiting. Please answer the latest one."
+                "I cannot tell which request you mean. Please reply to one that is waiting."
             }
             Self::ButtonGone => "That choice has been made already, or has expired.",
             Self::PairingCode => {
@@ -414,7 +414,7 @@ impl Notice {
             }
             Self::Banned => "{user} is banned for good.",
             Self::BannedUntil => "{user} is banned until {time}.",
-            Self::AdminNotBanned => "An admin can be banned only from the command line.",
+            Self::AdminNotBanned => "An admin's ban is set and lifted only from the command line.",
             Self::Unbanned => "{user} is no longer banned.",
             Self::NotBanned => "{user} is not banned.",
             Self::OverBudget => "The limit on use has been reached. It resets at {time}.",

@@ -74,7 +74,8 @@ impl Store {
     pub async fn count_message(&self, id: InboxId, shares: Vec<Share>) -> Result<Option<Counter>> {
         let locks = self.db.locks(|| locks(&shares));
         let count = move |db: &Connection| {
-            let sql = "SELECT 1 FROM inbox WHERE id = $1 AND budget_state = 'counted'";
+            let sql =
+                "SELECT 1 FROM inbox WHERE id = $1 AND budget_state IN ('counted', 'stopped')";
             if db.exists(sql, [id.get()])? {
                 return Ok(None);
             }
@@ -97,7 +98,8 @@ impl Store {
         }
         let uncount = move |db: &Connection| {
             let sql =
-                "UPDATE inbox SET budget_state = NULL WHERE id = $1 AND budget_state = 'counted'";
+"UPDATE inbox SET budget_state = CASE WHEN budget_state = 'stopped' THEN 'refused' END
+                       WHERE id = $1 AND budget_state IN ('counted', 'stopped')";
             if db.change(sql, [id.get()])? > 0 {
                 add(db, &shares)?;
             }
@@ -116,7 +118,7 @@ impl Store {
             let room = room(db, &hold.shares)?;
             match (&room, hold.inbox_id) {
                 (Room::Granted, _) => insert_hold(db, &hold, node)?,
-                (Room::UsedUp(_), Some(id)) => set_state(db, id, Some("refused"))?,
+                (Room::UsedUp(_), Some(id)) => set_state(db, id, Some("stopped"))?,
                 _ => {}
             }
             Ok(room)

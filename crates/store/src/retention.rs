@@ -131,6 +131,9 @@ const SWEEPS_OF_RECORDS: &[&str] = &[
     "DELETE FROM announcements WHERE at < $1",
     "DELETE FROM names WHERE seen_at < $1",
     "UPDATE handoffs SET reason = '' WHERE closed_at < $1 AND reason != ''",
+    // The detail is `#ID`, and then the person's own words.
+    "UPDATE audit SET detail = substr(detail, 1, 7)
+     WHERE at < $1 AND action = 'handoff' AND length(detail) > 7",
 ];
 
 /// These run under the intake lock, so that no chat is placed meanwhile. The rows of `writers` use

@@ -84,6 +84,9 @@ async fn an_admins_reply_bans_and_nobody_elses_does() {
         world.delivered(&attempt).await;
         let mistyped = world.reply_to(ADMIN, &spam, "/ban 2hh");
         world.delivered(&mistyped).await;
+        world
+            .outcome_is(&world.reply_to(ADMIN, &spam, "/ban spam 2h"), "refused")
+            .await;
         assert_eq!(world.json(&["users", "bans"]).await, json!([]));
 
         world
@@ -105,11 +108,11 @@ async fn an_admins_reply_bans_and_nobody_elses_does() {
         let shown = world.texts_in(GROUP);
         assert_eq!(shown[0], "Only an admin may use /ban.");
         assert!(shown[1].starts_with("Reply to someone's message"));
-        assert!(shown[2].starts_with("User1001 (id 1001) is banned until 2"));
+        assert!(shown[3].starts_with("User1001 (id 1001) is banned until 2"));
         assert_eq!(
-            shown[3..],
+            shown[4..],
             [
-                "An admin can be banned only from the command line.",
+                "An admin's ban is set and lifted only from the command line.",
                 "1001 is no longer banned."
             ]
         );
@@ -132,6 +135,10 @@ async fn a_mention_names_whom_to_ban_on_discord_and_a_thread_does_on_slack() {
 
     let spam = world.slack.say("U7", "C1", None, "<@UBOT> buy now");
     world.delivered(&spam).await;
+    let out_of_place = world
+        .slack
+        .say("U8", "C1", spam["ts"].as_str(), "!ban 2h <@U9>");
+    world.outcome_is(&out_of_place, "refused").await;
     world
         .delivered(
             &world
@@ -198,8 +205,18 @@ async fn a_banned_persons_reminder_reaches_neither_the_model_nor_the_chat() {
         let id = world.json(&["schedules"]).await[0]["name"].clone();
 
         world.succeeds("users ban telegram 1001").await;
-        world.cli(&["schedules", "run", id.as_str().unwrap()]).await;
-        world.explains("banned").await;
+        for runs in 1..=4 {
+            wait_until("the run to be refused", async || {
+                world.cli(&["schedules", "run", id.as_str().unwrap()]).await;
+                let recent = world.json(&["why"]).await.to_string();
+                recent.matches("is banned").count() >= runs
+            })
+            .await;
+        }
+        wait_until("the reminder to stay active", async || {
+            world.json(&["schedules"]).await[0]["state"] == "waiting"
+        })
+        .await;
         gateway.terminate().await;
         assert_eq!(world.model.requests().len(), 2);
         assert_eq!(world.texts_in(USER).len(), 1);
@@ -225,4 +242,21 @@ async fn a_ban_that_could_match_nobody_is_refused() {
         assert_contains_all(&output.err, &[reason]);
     }
     assert_eq!(world.audited().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn another_bots_admin_cannot_be_banned_from_the_chat() {
+    let world = World::new("").await;
+    let second = lanegate_testkit::FakeTelegram::start().await;
+    world.configure(&format!(
+        "{WITH_ADMIN}\ntelegram.accounts.second = {{ token = '{}', api_url = '{}', admins = [{USER}] }}",
+        second.token(),
+        second.url()
+    ));
+    let _gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "hi")).await;
+    world
+        .outcome_is(&world.telegram.say(ADMIN, "/ban 1001"), "refused")
+        .await;
+    world.shown_in(ADMIN, "only from the command line").await;
 }

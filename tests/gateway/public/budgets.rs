@@ -309,3 +309,50 @@ async fn transcriptions_summaries_reminders_and_injected_messages_count() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_message_past_its_budget_interrupts_nobody() {
+    let config = format!(
+        "{}\nsessions.busy = 'interrupt'",
+        budget("user", "messages = 1")
+    );
+    let (world, _gateway) = World::running(&config).await;
+    let say = |user, text| world.telegram.say_in_forum(user, GROUP, Some(5), text);
+    world.delivered(&say(OTHER, "@test_bot hi")).await;
+    let hold = world.model.hold("slow");
+    let running = say(USER, "@test_bot slow");
+    world.model.asked("slow", 1).await;
+    let late = say(OTHER, "@test_bot again");
+    world.reaches_lane(&late).await;
+    drop(hold);
+    world.outcome_is(&running, "replied").await;
+    world.outcome_is(&late, "refused").await;
+}
+
+#[tokio::test]
+async fn a_message_that_another_budget_stops_before_its_first_call_is_not_counted() {
+    let config = "budgets = [{ per = 'gateway', period = 'month', tokens = 20 }, \
+                  { per = 'user', period = 'month', messages = 5 }]";
+    let (world, _gateway) = World::running(config).await;
+    let hold = world.model.hold("slow");
+    world.telegram.say(USER, "slow");
+    world.model.asked("slow", 1).await;
+    let late = world.telegram.say(OTHER, "me too");
+    world
+        .why(&late, "its turn", |why| {
+            why["stages"].to_string().contains("agent")
+        })
+        .await;
+    drop(hold);
+    world.outcome_is(&late, "refused").await;
+    let tallies = world.json(&["usage", "--budgets"]).await;
+    let is_others = |tally: &&Value| tally["subject"] == "user telegram 1002";
+    assert!(
+        tallies
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(is_others)
+            .all(|tally| tally["used"] == 0)
+    );
+}

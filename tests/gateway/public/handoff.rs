@@ -401,3 +401,108 @@ async fn without_a_staff_chat_there_is_no_such_command() {
     world.delivered(&world.telegram.say(USER, "/human")).await;
     assert!(world.texts_in(USER)[0].starts_with("There is no /human command"));
 }
+
+#[tokio::test]
+async fn a_reply_to_the_agents_words_about_a_hand_off_stays_among_staff() {
+    let (world, _gateway) = desk("").await;
+    let id = world.ask_for_staff(USER).await;
+    world
+        .model
+        .script("advise", Script::Answer(format!("#{id} is a refund.")));
+    world
+        .delivered(&world.staff_say("@test_bot advise me"))
+        .await;
+    let advice = world.shown_in(STAFF, "is a refund").await;
+    world
+        .outcome_is(
+            &world.staff_reply(&advice, "draft a refusal"),
+            "not_mentioned",
+        )
+        .await;
+    world
+        .outcome_is(
+            &world.staff_say("!reply #bcdfg. for someone else"),
+            "refused",
+        )
+        .await;
+    assert_eq!(world.texts_in(USER).len(), 1);
+}
+
+#[tokio::test]
+async fn what_is_merged_into_the_turn_that_hands_off_reaches_staff() {
+    for busy in ["collect", "steer"] {
+        let (world, _gateway) = desk(&format!(
+            "agent.tools = ['handoff']\nsessions.busy = '{busy}'"
+        ))
+        .await;
+        let call = || Script::call("handoff", json!({ "reason": "Asked." }));
+        world.model.script("a person", call());
+        let hold = world.model.hold("first");
+        let first = if busy == "steer" {
+            "first, a person"
+        } else {
+            "first"
+        };
+        world.telegram.say(USER, first);
+        world.model.asked("first", 1).await;
+        world.telegram.say(USER, "I need a person");
+        world
+            .reaches_lane(&world.telegram.say(USER, "order 1042"))
+            .await;
+        drop(hold);
+        world.shown_in(STAFF, "order 1042").await;
+    }
+}
+
+#[tokio::test]
+async fn staff_in_another_topic_of_the_same_forum_hear_of_a_failed_answer() {
+    let (world, _gateway) = desk("handoff.thread_id = 9").await;
+    world
+        .outcome_is(
+            &world.telegram.say_in_forum(USER, STAFF, Some(7), "/human"),
+            "command",
+        )
+        .await;
+    world.all_sent().await;
+    world
+        .telegram
+        .fail_next("sendMessage", Fault::Refuse(403, "Forbidden".into()));
+    world
+        .telegram
+        .say_in_forum(ADMIN, STAFF, Some(9), "/reply hello");
+    assert_eq!(
+        world.shown_in(STAFF, "was not delivered").await.thread_id(),
+        Some("9")
+    );
+}
+
+#[tokio::test]
+async fn an_answer_for_an_erased_person_and_a_mistyped_command_reach_nobody() {
+    let (world, _gateway) = desk("").await;
+    world.ask_for_staff(USER).await;
+    let of_erased = world.relayed(USER, "erase me").await;
+    world.ask_for_staff(OTHER).await;
+    world.succeeds("users erase telegram 1001 --yes").await;
+    world
+        .outcome_is(
+            &world.staff_reply(&of_erased, "!reply it is done"),
+            "refused",
+        )
+        .await;
+    world
+        .outcome_is(&world.staff_say("!reply it is done"), "refused")
+        .await;
+
+    let relayed = world.relayed(OTHER, "hello").await;
+    world
+        .outcome_is(
+            &world.staff_reply(&relayed, "!bann 1h rude"),
+            "not_mentioned",
+        )
+        .await;
+    world
+        .delivered(&world.staff_reply(&relayed, "npm i @shop/cli"))
+        .await;
+    world.all_sent().await;
+    assert_eq!(world.texts_in(OTHER)[1..], ["Staff: npm i @shop/cli"]);
+}

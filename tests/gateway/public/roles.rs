@@ -3,7 +3,7 @@
 use lanegate_testkit::{FakeDiscord, Script};
 use serde_json::{Value, json};
 
-use super::{ADMIN, GROUP, WITH_ADMIN};
+use super::{ADMIN, GROUP, WITH_ADMIN, as_message};
 use crate::parked::on_both_stores;
 use crate::support::{assert_contains_all, texts, wait_until};
 use crate::workspace::UNASKED;
@@ -160,5 +160,50 @@ async fn with_admins_a_user_may_still_deny_and_a_dm_does_not_wait_in_vain() {
     assert_eq!(
         world.audited().await,
         ["approval_denied by telegram 1001 about 1001"]
+    );
+}
+
+#[tokio::test]
+async fn the_model_is_no_second_person() {
+    let config = "approvals = { approvers = 'others', mode = 'smart' }";
+    let world = World::with_tools(&format!("{config}\n{WITH_ADMIN}")).await;
+    let _gateway = world.run();
+    world.script_command("go on", "touch ran");
+    world
+        .model
+        .script("touch ran", Script::Answer("APPROVE".into()));
+    world.say_in(USER, GROUP, "@test_bot go on");
+    world.prompt(1).await;
+    assert!(!world.path("work/ran").exists());
+}
+
+#[tokio::test]
+async fn with_two_peoples_prompts_open_an_admins_reply_chooses_one() {
+    let world = World::with_tools(&format!("approvals.approvers = 'others'\n{WITH_ADMIN}")).await;
+    let _gateway = world.run();
+    let mut prompts = Vec::new();
+    for user in [USER, OTHER] {
+        world.script_command("go on", &format!("touch {user}"));
+        world.say_in(user, GROUP, "@test_bot go on");
+        prompts.push(as_message(&world.prompt(prompts.len() + 1).await));
+    }
+    world
+        .outcome_is(&world.say_in(ADMIN, GROUP, "/approve"), "refused")
+        .await;
+    world
+        .outcome_is(&world.reply_to(ADMIN, &prompts[1], "/deny no"), "answered")
+        .await;
+    world
+        .outcome_is(&world.reply_to(ADMIN, &prompts[1], "yes"), "replied")
+        .await;
+    world
+        .outcome_is(&world.reply_to(ADMIN, &prompts[0], "yes"), "answered")
+        .await;
+    assert_eq!(
+        world.audited().await,
+        [
+            "approval_denied by telegram 1003 about 1002",
+            "approval_granted by telegram 1003 about 1001"
+        ]
     );
 }

@@ -1,6 +1,6 @@
 //! Hand-offs in chats that have threads, on either side.
 
-use lanegate_testkit::{FakeDiscord, Fault};
+use lanegate_testkit::{FakeDiscord, Fault, Script};
 use serde_json::json;
 
 use super::{DESK, STAFF};
@@ -133,4 +133,25 @@ async fn staff_on_slack_get_a_thread_and_a_slack_dm_is_relayed_from_any_thread()
         assert_contains_all(&request.to_string(), &["gladly"]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn the_card_has_nothing_of_what_others_wrote_in_the_thread() {
+    let (world, _gateway) =
+        World::running(&format!("slack.allow_users = ['U7', 'U8']\n{DESK}")).await;
+    world.slack.opened(1).await;
+    let root = world.slack.say("U8", "C1", None, "of the other");
+    let thread = root["ts"].as_str();
+    world.model.script("my own", Script::Answer("Yes.".into()));
+    world
+        .delivered(&world.slack.say("U7", "C1", thread, "<@UBOT> my own"))
+        .await;
+    assert_contains_all(&world.conversation().concat(), &["of the other"]);
+    world.slack.say("U7", "C1", thread, "<@UBOT> !human");
+    let card = world.shown_in(STAFF, "Hand-off #").await;
+    let text = card.text();
+    assert!(
+        text.contains("my own") && !text.contains("of the other"),
+        "{text}"
+    );
 }

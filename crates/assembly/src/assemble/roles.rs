@@ -6,7 +6,7 @@ use lanegate_adapter::connector::IdKind;
 use lanegate_config::values::List;
 use lanegate_config::{Config, ConfigError, Platforms, did_you_mean};
 use lanegate_core::{Account, BUILTIN_TOOLS, Platform};
-use lanegate_pipeline::{ADMIN_ROLE, Approvers, IdSet, Policy, RoleRule};
+use lanegate_pipeline::{ADMIN_ROLE, Approvers, IdSet, Policy, RoleRule, own_commands};
 
 use super::target::configured_platform;
 use super::values::check_plain_name;
@@ -40,12 +40,7 @@ impl Assembler<'_> {
                 users: ids("users", IdKind::User, &table.users)?,
                 platform_roles: ids("platform_roles", IdKind::Role, &table.platform_roles)?,
                 tools: self.role_tools(&format!("{key}.tools"), &table.tools)?,
-                commands: table
-                    .commands
-                    .0
-                    .iter()
-                    .map(|name| RoleRule::command_key(name))
-                    .collect(),
+                commands: self.role_commands(&format!("{key}.commands"), &table.commands),
             });
         }
         Ok(roles)
@@ -90,6 +85,21 @@ impl Assembler<'_> {
             }
         }
         Ok(names.iter().map(|name| name.to_lowercase()).collect())
+    }
+
+    /// A name that is not built in may be a plugin's, so only a near miss is reported.
+    fn role_commands(&mut self, key: &str, List(names): &List) -> IdSet {
+        let names: Vec<_> = names
+            .iter()
+            .map(|name| RoleRule::command_key(name))
+            .collect();
+        for name in &names {
+            let hint = did_you_mean(name, own_commands());
+            if !hint.is_empty() && !own_commands().any(|known| known == name) {
+                self.warn(key, format!("`{name}` is not a built-in command{hint}"));
+            }
+        }
+        names.iter().collect()
     }
 
     pub(super) fn check_approvers(

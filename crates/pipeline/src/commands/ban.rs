@@ -24,9 +24,8 @@ pub(super) async fn ban(services: &Services, call: &CommandCall) -> Result<Respo
     let (Some(person), Some((until, reason))) = (Person::of(&source), split_time(rest)) else {
         return Ok(usage(services, call));
     };
-    if services.access().is_admin(&source) {
-        let notice = services.settings.notices.say(Notice::AdminNotBanned, &[]);
-        return Ok(Response::refused().saying(SendKind::Notice, notice));
+    if services.access().is_admin_on_platform(&source) {
+        return Ok(not_for_admins(services));
     }
 
     let ban = Ban {
@@ -51,6 +50,9 @@ pub(super) async fn unban(services: &Services, call: &CommandCall) -> Result<Res
     else {
         return Ok(usage(services, call));
     };
+    if services.access().is_admin_on_platform(&source) {
+        return Ok(not_for_admins(services));
+    }
     let by = Actor::sender_of(call.source());
     let was_banned = persistently(|| services.store.unban(person.clone(), by.clone())).await?;
     let notice = if was_banned {
@@ -68,13 +70,17 @@ async fn target<'a>(
 ) -> Result<Option<Target<'a>>, StoreError> {
     let (first, rest) = split_word(call.args());
     let id = without_tag(first);
-    let platform = call.source().platform().clone();
-    if !id.is_empty() && services.store.knows(Person::new(platform, id)).await? {
+    let is_known = async |id: &str| {
+        let person = Person::new(call.source().platform().clone(), id);
+        Ok::<_, StoreError>(!id.is_empty() && services.store.knows(person).await?)
+    };
+    if is_known(id).await? {
         let source = someone_here(call, id);
-        return Ok(Some(Target { source, rest }));
+        return Ok((!has_mention(rest)).then_some(Target { source, rest }));
     }
-    // A name that is unknown or mistyped must not pass for the reason to ban somebody else.
-    if first.starts_with(['@', '<']) {
+    // A name that is unknown or out of place must not pass for the reason to ban somebody else.
+    let (second, _) = split_word(rest);
+    if has_mention(call.args()) || is_known(second).await? {
         return Ok(None);
     }
     let rest = call.args();
@@ -127,6 +133,11 @@ fn split_word(text: &str) -> (&str, &str) {
     (first, rest.trim_start())
 }
 
+fn has_mention(text: &str) -> bool {
+    text.split_whitespace()
+        .any(|word| word.starts_with('@') || word.starts_with("<@"))
+}
+
 /// The id in a mention such as `<@123>`, `<@!123>` or `<@U123|name>`.
 fn without_tag(word: &str) -> &str {
     let Some(tag) = word.strip_prefix("<@") else {
@@ -138,14 +149,22 @@ fn without_tag(word: &str) -> &str {
         .unwrap_or_default()
 }
 
-/// The end of a ban, and its reason. A mistyped time gives `None`, and not a ban for good.
+/// The end of a ban, and its reason. A time that is mistyped or out of place gives `None`, and not a
+/// ban for good.
 fn split_time(args: &str) -> Option<(Millis, &str)> {
+    let span_of = |word: &str| humantime::parse_duration(&word.to_lowercase()).ok();
     let (first, rest) = split_word(args);
     if !first.starts_with(|c: char| c.is_ascii_digit()) {
-        return Some((Millis::FOREVER, args));
+        let has_time = args.split_whitespace().any(|word| span_of(word).is_some());
+        return (!has_time).then_some((Millis::FOREVER, args));
     }
-    let span = humantime::parse_duration(&first.to_lowercase()).ok()?;
-    (!span.is_zero()).then(|| (Millis::now() + span, rest))
+    let span = span_of(first).filter(|span| !span.is_zero())?;
+    Some((Millis::now() + span, rest))
+}
+
+fn not_for_admins(services: &Services) -> Response {
+    let notice = services.settings.notices.say(Notice::AdminNotBanned, &[]);
+    Response::refused().saying(SendKind::Notice, notice)
 }
 
 fn usage(services: &Services, call: &CommandCall) -> Response {

@@ -18,7 +18,12 @@ pub(super) async fn compress(
         return Ok(Response::deferred());
     }
     if let Some(counter) = budgets::count_message(job).await? {
-        return Ok(budgets::refusal(job, &counter));
+        let mut refusal = budgets::refusal(job, &counter);
+        // A command always gets an answer.
+        for send in &mut refusal.sends {
+            send.once = None;
+        }
+        return Ok(refusal);
     }
     services
         .hooks

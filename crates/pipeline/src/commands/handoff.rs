@@ -69,6 +69,10 @@ async fn leave(desk: &Desk<'_>, job: &Job, call: &CommandCall) -> Result<Respons
 }
 
 async fn by_staff(desk: &Desk<'_>, job: &Job, call: &CommandCall) -> Result<Response, StoreError> {
+    // A role cannot keep /handback for staff, because the person needs it too.
+    if !super::may_use_command(&job.services, call.source(), "reply").await? {
+        return Ok(refusal(job, call, Notice::CommandNeedsRole, ""));
+    }
     let (id, text) = split_id(call.args());
     let Some(handoff) = desk.meant(call.message(), id).await? else {
         return Ok(refusal(job, call, Notice::StaffWhich, ""));

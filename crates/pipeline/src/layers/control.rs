@@ -94,10 +94,11 @@ impl Stage for Control {
                 .send(&job.hook_context, &message.route(), reminder)
                 .await?;
         }
-        // Lane refuses a message during a pause, and a refused message must not interrupt a turn.
+        // A message that a pause or a budget is going to refuse must not interrupt a turn.
         let interrupts = is_from_sender
             && services.settings.profile(&job.hook_context.profile).busy == Busy::Interrupt
-            && !services.store.is_paused(services.scope.as_str()).await?;
+            && !services.store.is_paused(services.scope.as_str()).await?
+            && crate::budgets::count_message(&job).await?.is_none();
         if interrupts {
             job.place.set_interrupts();
         }

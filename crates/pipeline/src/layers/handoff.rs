@@ -1,6 +1,6 @@
 //! Relays messages between staff and the people who have been handed to them.
 
-use lanegate_core::{MessageEvent, Outcome, SendKind};
+use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_handoff::{Desk, Near};
 use lanegate_store::{RETENTION, StoreError};
 
@@ -98,6 +98,11 @@ async fn from_staff(
     let mut aside = Response::new(Outcome::NotMentioned);
     match desk.near(message).await? {
         None => return Ok(None),
+        // It is a mistyped command, or another bot's.
+        Some(Near::Relay(handoff)) if Invocation::of_any_name(message.text()).is_some() => {
+            let hint = notices.say(Notice::StaffAside, &[("id", &handoff.id)]);
+            aside = aside.saying(SendKind::Notice, hint);
+        }
         Some(Near::Relay(handoff)) if !message.source().is_bot() => {
             if !may_use_command(services, message.source(), "reply").await? {
                 job.step("handoff")
@@ -151,8 +156,32 @@ impl Stage for LateRelay {
                 .entries
                 .is_empty()
                 .then(|| entry_of(&job, &message));
+            let message = match said_in_turn(&job, &response).await? {
+                Some(text) => message.with_text(text),
+                None => message,
+            };
             Box::pin(relay(&desk, &job, &message, &handoff, entry)).await?;
         }
         Ok(response)
     }
+}
+
+/// All that the sender has said in a turn, if that is more than its message: what was merged into it,
+/// and their answers to its questions.
+async fn said_in_turn(job: &Job, response: &Response) -> Result<Option<String>, StoreError> {
+    // What comes before the prompt is the gateway's own.
+    let entries = response.entries.iter();
+    let from_prompt = entries.skip_while(|entry| entry.context().is_none());
+    let said: Vec<_> = from_prompt
+        .filter(|entry| entry.role() == Role::User)
+        .map(Entry::content)
+        .collect();
+    let merged = job.notes.lock().merged.clone();
+    if said.is_empty() || (said.len() == 1 && merged.is_empty()) {
+        return Ok(None);
+    }
+    let sender = job.original.source().user_id();
+    let others = job.services.store.senders(merged).await?;
+    let is_alone = others.iter().all(|other| other.user_id() == sender);
+    Ok(is_alone.then(|| said.join("\n")))
 }

@@ -89,7 +89,8 @@ impl Ledger {
             Some(reply) => Spend::of_reply(prices, &record.model, held.size, reply),
             None => Spend::of_cut_call(prices, &record.model, held.size, held.since.elapsed()),
         };
-        record.cost = spend.cost;
+        // The guess for a cut call counts toward budgets, but is not reported as a cost.
+        record.cost = reply.and(spend.cost);
         record.charge = Some(Charge {
             hold_id: held.hold_id,
             shares: purse.call_shares(spend),

@@ -11,10 +11,10 @@ use tokio::time::timeout;
 use super::ask::ask_approval;
 use super::guard::{self, Fate};
 use super::{Host, people};
-use crate::ApprovalMode;
 use crate::approvers::audit_entry;
 use crate::journal::Subject;
 use crate::prompts::{self, ApprovalScope, Resolution};
+use crate::{ApprovalMode, Approvers};
 
 /// How much of a file's content or of an edit is shown, since those stay in the workspace. Every
 /// other argument is shown in full.
@@ -131,6 +131,8 @@ async fn get_approval(
     if by_hook.is_none()
         && !is_unattended
         && profile.approvals == ApprovalMode::Smart
+        // The requester steers what the model judges, so it is no second person.
+        && profile.approvers == Approvers::Requester
         && let Some(is_safe) = screen(host, call, &input).await
     {
         if is_safe {

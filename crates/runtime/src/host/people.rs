@@ -19,10 +19,7 @@ pub(super) async fn ban(
     until: Millis,
     reason: &str,
 ) -> Result<()> {
-    // A filter's mistake must not lock the owner out.
-    if services.access().is_admin(source) {
-        return Err(invalid("an admin can be banned only from the command line"));
-    }
+    refuse_admin(services, source)?;
     let at = Millis::now();
     if until <= at {
         return Err(invalid(
@@ -47,6 +44,7 @@ pub(super) async fn unban(
     caller: &Caller,
     source: &SessionSource,
 ) -> Result<bool> {
+    refuse_admin(services, source)?;
     services
         .store
         .unban(person(source)?, actor(caller))
@@ -128,6 +126,16 @@ pub(super) async fn audit(
     let subject = about.and_then(Person::of);
     let entry = AuditEntry::new(action, &actor(caller), subject, detail(services, text));
     services.store.audit(entry).await.map_err(store_error)
+}
+
+/// A filter's mistake must neither lock the owner out, nor let in an admin whom they have banned.
+fn refuse_admin(services: &Services, source: &SessionSource) -> Result<()> {
+    if services.access().is_admin_on_platform(source) {
+        return Err(invalid(
+            "an admin's ban is set and lifted only from the command line",
+        ));
+    }
+    Ok(())
 }
 
 fn desk(services: &Services) -> Result<Desk<'_>> {

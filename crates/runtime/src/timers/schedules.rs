@@ -150,7 +150,11 @@ async fn judge(services: &Services, run: EndedRun) -> Verdict {
         _ if run.is_undelivered => true,
         // It runs again when the budget's next period has begun.
         _ if run.is_over_budget => false,
-        Outcome::Unauthorized => true,
+        // A ban may be lifted, and the reminder then goes on.
+        Outcome::Unauthorized => {
+            let is_banned = services.access().is_banned(&run.of.schedule.source.0).await;
+            is_banned.is_ok_and(|is_banned| !is_banned)
+        }
         // A reminder has then been sent as it is.
         Outcome::Failed | Outcome::Interrupted | Outcome::Refused => kind != RunKind::Reminder,
         _ => false,

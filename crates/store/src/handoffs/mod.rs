@@ -95,7 +95,8 @@ impl Store {
     }
 
     /// The latest `limit` entries of the talk between the agent and the sender of `source`, oldest
-    /// first. In a DM they may come from any thread.
+    /// first. In a DM they may come from any thread. An entry without a context is left out, because
+    /// it may be the gateway's own, and hold other people's words.
     pub async fn recent_talk(
         &self,
         source: &SessionSource,
@@ -122,7 +123,7 @@ impl Store {
                  SELECT role, content FROM transcript
                  WHERE session_id IN (SELECT id FROM sessions
                                       WHERE ended_at IS NULL AND key IN (SELECT lane FROM lanes))
-                   AND user_id = $1
+                   AND user_id = $1 AND handoff IS NULL AND (role != 'user' OR context IS NOT NULL)
                  ORDER BY id DESC LIMIT $6"
             );
             db.all(&sql, params, entry)

@@ -53,7 +53,7 @@ impl Store {
             .await
     }
 
-    /// The replies that have been given up, and each open hand-off's last one if it is late.
+    /// The replies that have been given up, and each recent hand-off's last one if it is late.
     pub async fn late_replies(&self, limit: u32) -> Result<Vec<LateReply>> {
         let find = move |db: &Connection| {
             let given_up = db.dialect().indexed("outbox", "outbox_given_up");
@@ -65,11 +65,13 @@ impl Store {
                      FROM {given_up} CROSS JOIN inbox
                      WHERE state = 'failed' AND settled_at > $1 AND kind = 'reply'
                        AND inbox.id = inbox_id AND inbox.handoff IS NOT NULL
-                       AND outbox.chat_id != inbox.chat_id
+                       AND (outbox.chat_id != inbox.chat_id
+                            OR outbox.thread_id IS DISTINCT FROM inbox.thread_id)
                      UNION ALL
                      SELECT handoffs.id, inbox_id, FALSE, error, 'late ' || inbox_id
                      FROM handoffs CROSS JOIN {by_message}
-                     WHERE closed_at IS NULL AND inbox_id = last_reply AND kind = 'reply'
+                     WHERE (closed_at IS NULL OR closed_at > $1)
+                       AND inbox_id = last_reply AND kind = 'reply'
                        AND state IN ('pending', 'held') AND queued_at BETWEEN $1 AND $2)
                  SELECT {COLUMNS}, is_given_up, coalesce(error, ''), notice_key
                  FROM late JOIN handoffs ON handoffs.id = late.handoff

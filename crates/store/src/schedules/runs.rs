@@ -141,7 +141,7 @@ impl Store {
             "SELECT {COLUMNS}, coalesce(outcome, 'cancelled'),
                     (SELECT 1 FROM outbox WHERE inbox_id = last_run AND {UNSENT_REPLY}
                      LIMIT 1) IS NOT NULL,
-                    coalesce(budget_state = 'refused', FALSE)
+                    coalesce(budget_state IN ('refused', 'stopped'), FALSE)
              FROM schedules LEFT JOIN inbox ON inbox.id = last_run
              WHERE owner = $1 AND is_running AND (inbox.id IS NULL OR finished_at IS NOT NULL)
                AND (SELECT 1 FROM outbox

@@ -1,5 +1,7 @@
 //! Decides which messages answer an open prompt, and who may give that answer.
 
+mod words;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ use lanegate_store::{Actor, AuditEntry, StoreError, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::timeout;
 
+use self::words::{read_command, read_words};
 use crate::approvers::{self, approvers_of, audit_entry, is_open_to_admins};
 use crate::invocation::Invocation;
 use crate::model_input::safe_name;
@@ -33,12 +36,23 @@ const ANSWER_FOLLOWS: &str = "[The user has answered with a message that has mor
 /// A message that tries to answer open prompts. Whether its sender may do so is decided after Auth.
 pub(crate) struct AnswerAttempt {
     prompts: Vec<Arc<Prompt>>,
+    choice: Choice,
     answer: UserAnswer,
     /// The answer is ordinary text, and not a command or a button press.
     is_typed: bool,
     /// The message only ends a question, and then goes on like any other.
     goes_on: bool,
     reservation: Option<Reservation>,
+}
+
+/// Which of an attempt's prompts it is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Choice {
+    All,
+    /// The one that the message replies to, or else the first.
+    One,
+    /// The one that the message replies to. If there is none, the message is no answer.
+    RepliedTo,
 }
 
 /// A message's position among the messages that are about to act on some prompts. It keeps a slow
@@ -155,11 +169,10 @@ fn read_attempt(
         .quote()
         .is_some_and(|quote| !quote.attachments().is_empty());
     let needs_own_turn = brings_more || replies_to_file || text.trim().is_empty();
-    for prompt in prompts {
+    let is_admin = services.access().is_admin(source);
+    for prompt in &prompts {
         let is_for_sender = prompt.is_requester(source)
-            || (services.access().is_admin(source)
-                && is_open_to_admins(&prompt)
-                && prompt.asker.session_key() == lane);
+            || (is_admin && is_open_to_admins(prompt) && prompt.asker.session_key() == lane);
         if !is_for_sender || prompt.has_typed_answer_in_flight() {
             continue;
         }
@@ -167,17 +180,27 @@ fn read_attempt(
         let answer = if goes_on {
             Some(UserAnswer::Words(ANSWER_FOLLOWS.to_owned()))
         } else {
-            read_words(&prompt, &text).filter(|_| !brings_more)
+            read_words(prompt, &text).filter(|_| !brings_more)
         };
         if let Some(answer) = answer {
             return Some(AnswerAttempt {
                 is_typed: true,
                 goes_on,
-                ..AnswerAttempt::new(vec![prompt], answer)
+                ..AnswerAttempt::new(vec![prompt.clone()], answer)
             });
         }
     }
-    None
+
+    // An admin's word is for the prompt of another session only if it replies to that.
+    if !is_admin || message.quote().is_none() || brings_more {
+        return None;
+    }
+    prompts.retain(|prompt| prompt.kind == InputKind::Approval);
+    let answer = read_words(prompts.first()?, &text)?;
+    Some(AnswerAttempt {
+        choice: Choice::RepliedTo,
+        ..AnswerAttempt::new(prompts, answer)
+    })
 }
 
 /// Whether a message has a file, a forward or a quotation. Such a message never approves.
@@ -192,6 +215,7 @@ impl AnswerAttempt {
     fn new(prompts: Vec<Arc<Prompt>>, answer: UserAnswer) -> Self {
         Self {
             prompts,
+            choice: Choice::All,
             answer,
             is_typed: false,
             goes_on: false,
@@ -220,10 +244,37 @@ impl AnswerAttempt {
         }
         // The sender's own prompt comes before another person's.
         prompts.sort_by_key(|prompt| prompt.asker.source().user_id() != sender.user_id());
-        if !is_for_all {
-            prompts.truncate(1);
+        Some(Self {
+            choice: if is_for_all { Choice::All } else { Choice::One },
+            ..Self::new(prompts, answer)
+        })
+    }
+
+    /// The prompts that it is for. There are none if that is in doubt.
+    async fn chosen(&self, job: &Job) -> Result<Vec<&Arc<Prompt>>, StoreError> {
+        if self.choice == Choice::All {
+            return Ok(self.prompts.iter().collect());
         }
-        Some(Self::new(prompts, answer))
+        if let Some(quote) = job.original.quote() {
+            for prompt in &self.prompts {
+                if receipts(job, prompt)
+                    .await?
+                    .iter()
+                    .any(|id| id == quote.message_id())
+                {
+                    return Ok(vec![prompt]);
+                }
+            }
+        }
+        // Without a reply, it must be clear whose turn is meant.
+        let is_clear = |first: &&Arc<Prompt>| {
+            let is_of_same_turn =
+                |other: &Arc<Prompt>| other.asker.inbox_id() == first.asker.inbox_id();
+            self.choice == Choice::One
+                && (first.is_requester(job.original.source())
+                    || self.prompts.iter().all(is_of_same_turn))
+        };
+        Ok(Vec::from_iter(self.prompts.first().filter(is_clear)))
     }
 
     /// Answers the prompts, or refuses the sender. Returns `None` if the message goes on like any
@@ -244,15 +295,24 @@ impl AnswerAttempt {
             UserAnswer::Approve(_) => approvers::may_approve(services, prompt, source, grant),
             _ => approvers::may_answer(prompt, source, grant),
         };
-        let answerable: Vec<_> = self.prompts.iter().filter(may_answer).collect();
-        let decided = if answerable.is_empty() {
+        let chosen = self.chosen(job).await?;
+        if chosen.is_empty() && self.choice == Choice::RepliedTo {
+            return Ok(None);
+        }
+        let answerable: Vec<_> = chosen.iter().copied().filter(may_answer).collect();
+        let unclear = |cause| Refusal {
+            notice: Notice::NotThatPrompt,
+            outcome: Outcome::Refused,
+            cause,
+        };
+        let decided = if chosen.is_empty() && is_admin {
+            Err(unclear("the prompts of several people are open"))
+        } else if answerable.is_empty() {
             Err(self.wrong_person(services))
         } else if self.approves_elsewhere(job, &answerable).await? {
-            Err(Refusal {
-                notice: Notice::NotThatPrompt,
-                outcome: Outcome::Refused,
-                cause: "it replies to another message than the open prompt",
-            })
+            Err(unclear(
+                "it replies to another message than the open prompt",
+            ))
         } else {
             self.resolution(services, source, is_admin)
         };
@@ -323,13 +383,7 @@ impl AnswerAttempt {
         };
         let mut shown_as = Vec::new();
         for prompt in prompts {
-            let request_id = prompt.input.request_id.clone();
-            let store = &job.services.store;
-            shown_as.extend(
-                store
-                    .prompt_receipts(prompt.asker.inbox_id(), request_id)
-                    .await?,
-            );
+            shown_as.extend(receipts(job, prompt).await?);
         }
         Ok(!shown_as.is_empty() && shown_as.iter().all(|id| id != quote.message_id()))
     }
@@ -397,6 +451,15 @@ impl AnswerAttempt {
     }
 }
 
+/// The ids of the messages that show a prompt.
+async fn receipts(job: &Job, prompt: &Prompt) -> Result<Vec<String>, StoreError> {
+    let request_id = prompt.input.request_id.clone();
+    let store = &job.services.store;
+    store
+        .prompt_receipts(prompt.asker.inbox_id(), request_id)
+        .await
+}
+
 /// Puts an answer into the prompt's journal, before the message that gives it is finished.
 async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Result<(), StoreError> {
     let json = serde_json::to_string(decision).unwrap_or_default();
@@ -437,48 +500,4 @@ struct Refusal {
     outcome: Outcome,
     /// The reason that `lanegate why` shows.
     cause: &'static str,
-}
-
-/// Reads `/approve [all] [session | always]` or `/deny [all] [reason]`. Returns the answer, and
-/// whether it is for all open approvals.
-fn read_command(Invocation { name, args }: &Invocation) -> Option<(UserAnswer, bool)> {
-    let (first, after_first) = args.split_once(char::is_whitespace).unwrap_or((args, ""));
-    let is_for_all = first.eq_ignore_ascii_case("all");
-    let rest = if is_for_all { after_first.trim() } else { args };
-    let answer = match (name.as_str(), rest.to_lowercase().as_str()) {
-        ("approve", "" | "once") => UserAnswer::Approve(ApprovalScope::Once),
-        ("approve", "session") => UserAnswer::Approve(ApprovalScope::Session),
-        ("approve", "always") => UserAnswer::Approve(ApprovalScope::Always),
-        ("deny", _) => UserAnswer::Deny(rest.to_owned()),
-        _ => return None,
-    };
-    Some((answer, is_for_all))
-}
-
-fn read_words(prompt: &Prompt, text: &str) -> Option<UserAnswer> {
-    let text = text.trim();
-    if prompt.kind == InputKind::Clarify {
-        return Some(read_choice(&prompt.choices, text));
-    }
-    match text.trim_end_matches(['.', '!']).to_lowercase().as_str() {
-        "approve" | "yes" | "y" | "ok" | "okay" | "confirm" | "👍" => {
-            Some(UserAnswer::Approve(ApprovalScope::Once))
-        }
-        "session" | "approve session" => Some(UserAnswer::Approve(ApprovalScope::Session)),
-        "always" | "approve always" => Some(UserAnswer::Approve(ApprovalScope::Always)),
-        "deny" | "no" | "n" | "reject" | "cancel" | "👎" => Some(UserAnswer::Deny(String::new())),
-        _ => None,
-    }
-}
-
-/// A number picks a choice, counting from 1, unless that number is itself one of the choices.
-fn read_choice(choices: &[String], text: &str) -> UserAnswer {
-    let is_literal = choices.is_empty() || choices.iter().any(|choice| choice == text);
-    if !is_literal && let Ok(number) = text.trim_end_matches('.').parse::<usize>() {
-        return match number.checked_sub(1).and_then(|index| choices.get(index)) {
-            Some(choice) => UserAnswer::Words(choice.clone()),
-            None => UserAnswer::NoSuchChoice,
-        };
-    }
-    UserAnswer::Words(text.to_owned())
 }
