@@ -23,4 +23,6 @@ built_in! {
     "telegram" => telegram::connector::TelegramConnector,
     "discord" => discord::connector::DiscordConnector,
     "slack" => slack::connector::SlackConnector,
+    "whatsapp" => whatsapp::connector::WhatsAppConnector,
+    "teams" => teams::connector::TeamsConnector,
 }

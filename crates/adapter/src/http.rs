@@ -174,6 +174,25 @@ impl HttpClient {
     }
 }
 
+/// Whether a URL uses HTTPS, and its host is one of these domains or lies under one. Check a URL
+/// that has come in a message, before you fetch it or send it a token.
+///
+/// ```
+/// use lanegate_adapter::is_in_domains;
+///
+/// let is_pagers = |url: &str| is_in_domains(&url.parse().unwrap(), &["pager.example"]);
+/// assert!(is_pagers("https://files.pager.example/a"));
+/// assert!(!is_pagers("https://notpager.example/a") && !is_pagers("http://pager.example/a"));
+/// ```
+pub fn is_in_domains(url: &Url, domains: &[&str]) -> bool {
+    let host = url.domain().unwrap_or_default();
+    let is_under = |domain: &&str| {
+        host.strip_suffix(domain)
+            .is_some_and(|start| start.is_empty() || start.ends_with('.'))
+    };
+    url.scheme() == "https" && domains.iter().any(is_under)
+}
+
 async fn build_client() -> Result<reqwest::Client, BoxError> {
     let builder = reqwest::Client::builder()
         .connect_timeout(CONNECT_TIMEOUT)

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | Config keys, secrets and webhooks | [`connector`] |
 //! | To call an API, or download a file | [`HttpClient`] |
+//! | To check where a URL from a message leads | [`is_in_domains`] |
 //! | To receive events over a WebSocket | [`WebSocket`] |
 //! | To tell the gateway whether it should try again | [`Failure`] |
 //! | To write Markdown in the platform's own markup, split to fit | [`markup`] |
@@ -53,5 +54,5 @@ pub use lanegate_util::{causes, excerpt};
 pub use reqwest;
 
 pub use self::failure::{Failure, FailureKind};
-pub use self::http::{HttpClient, Response, Transfer};
+pub use self::http::{HttpClient, Response, Transfer, is_in_domains};
 pub use self::websocket::{Message, WebSocket};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanegate_assembly::error::Result;
 use lanegate_core::{InboxId, Outcome, Platform, Step};
 use lanegate_server::views;
-use lanegate_store::{DeliveryState, Explanation, Filter, OutboxRow, Store};
+use lanegate_store::{DeliveryState, Explanation, Filter, OutboxRow, SendProgress, Store};
 use lanegate_util::Millis;
 
 use crate::report::{Report, time, with_detail};
@@ -187,6 +187,11 @@ fn send_row(message: &Explanation, send: &OutboxRow) -> [String; 4] {
     if send.state == DeliveryState::Sent {
         if let Some(receipt) = &send.receipt {
             result += &format!(" as message {receipt}");
+        }
+        match send.progress {
+            Some(SendProgress::Accepted | SendProgress::Sent) => result += ", not delivered yet",
+            Some(progress) => result += &format!(", {progress}"),
+            None => {}
         }
     } else if let Some(error) = &send.error {
         result += &format!(": {error} (outbox row {})", send.id);

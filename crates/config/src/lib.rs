@@ -56,6 +56,8 @@ use self::variables::{Variable, set_variables};
 pub const FILE: &str = "config.toml";
 /// The name of the file of variables in the home folder.
 pub const ENV_FILE: &str = ".env";
+/// The address that `init` and `import` choose for webhooks, if a platform needs a listener.
+pub const PUBLIC_LISTEN: &str = "127.0.0.1:8643";
 
 /// A config that has the right shape. Its values may still contradict each other.
 pub struct Config {

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::host::InboxHost;
-use crate::{AdapterData, CommandInfo, Inbound};
+use crate::host::{DeliveryReport, InboxHost};
+use crate::{AdapterData, CommandInfo, Delivery, Inbound};
 
 /// Where an [`Adapter`](crate::Adapter) puts what it receives.
 #[derive(Clone)]
@@ -53,18 +54,27 @@ impl Inbox {
         self.0.data()
     }
 
-    /// Records that a message which the platform had accepted did not arrive after all.
-    /// `message_id` is the id in its [`Receipt`](crate::Receipt).
+    /// Records what has become of a message, for an adapter that
+    /// [reports deliveries](crate::Adapter::reports_delivery). Reports may come in any order, and more
+    /// than once. The result is false if no such message was sent in the last 7 days.
     ///
-    /// `lanegate why` and `lanegate outbox` then show it as failed, with `reason`. It is not sent
-    /// again. The result is false if no such message was sent in the last 7 days.
-    pub async fn delivery_failed(
+    /// `message_id` is the platform's id for it. If the platform can return the send's
+    /// [`idempotency_key`](crate::Outbound::idempotency_key), give that too. The report then also
+    /// settles a send whose request got no answer.
+    pub async fn report_delivery(
         &self,
         chat_id: &str,
         message_id: &str,
-        reason: &str,
+        idempotency_key: Option<&str>,
+        delivery: Delivery,
     ) -> Result<bool, InboxError> {
-        self.0.delivery_failed(chat_id, message_id, reason).await
+        let report = DeliveryReport {
+            chat_id: chat_id.to_owned(),
+            message_id: message_id.to_owned(),
+            key: idempotency_key.map(str::to_owned),
+            delivery,
+        };
+        self.0.report_delivery(report).await
     }
 }
 
@@ -116,6 +126,19 @@ impl Batch {
         self.0.cursors.push((name.into(), value.into()));
     }
 
+    /// Has the chat's [waiting](crate::SendError::MustWait) sends tried again, in their order and
+    /// ahead of the answers to this batch.
+    pub fn release_sends(&mut self, chat_id: impl Into<String>) {
+        self.0.released.push(chat_id.into());
+    }
+
+    /// Records a message that the bot's owner has written by hand from the bot's account. Its source
+    /// is that of the person who got it. The agent is silent in that chat for `pause` after the
+    /// message was sent, and is then told what it said.
+    pub fn answered_by_owner(&mut self, message: Inbound, pause: Duration) {
+        self.0.owners_answers.push((message, pause));
+    }
+
     /// Whether committing it would store nothing.
     pub fn is_empty(&self) -> bool {
         let BatchParts {
@@ -123,8 +146,15 @@ impl Batch {
             passed_over,
             moves,
             cursors,
+            released,
+            owners_answers,
         } = &self.0;
-        messages.is_empty() && passed_over.is_empty() && moves.is_empty() && cursors.is_empty()
+        messages.is_empty()
+            && passed_over.is_empty()
+            && moves.is_empty()
+            && cursors.is_empty()
+            && released.is_empty()
+            && owners_answers.is_empty()
     }
 }
 
@@ -183,6 +213,8 @@ pub struct BatchParts {
     pub passed_over: Vec<PassedOver>,
     pub moves: Vec<(String, String)>,
     pub cursors: Vec<(String, String)>,
+    pub released: Vec<String>,
+    pub owners_answers: Vec<(Inbound, Duration)>,
 }
 
 #[derive(Clone, Debug)]

@@ -57,9 +57,9 @@ mod verdict;
 pub mod webhook;
 
 pub use adapter::{
-    Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Download, Edits, FetchError, Files,
-    Mentions, NewThreads, Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses, Streams,
-    Thread, Threads,
+    Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Delivery, Download, Edits, FetchError,
+    Files, Mentions, NewThreads, Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses,
+    Streams, Thread, Threads,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;

@@ -136,7 +136,8 @@ pub struct Quote {
 }
 
 impl Quote {
-    /// The quoted part of a message, or all of its text.
+    /// The quoted part of a message, or all of its text. If the platform gives only the id, leave
+    /// the text empty, and the gateway fills in what it still has.
     pub fn new(message_id: impl Into<String>, text: impl Into<String>) -> Self {
         Self {
             message_id: message_id.into(),
@@ -191,6 +192,12 @@ impl Quote {
     /// The files of the quoted message.
     pub fn attachments(&self) -> &[Attachment] {
         &self.attachments
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_text(self, text: String) -> Self {
+        Self { text, ..self }
     }
 
     pub(crate) fn to_part(&self) -> Part {

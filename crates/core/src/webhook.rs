@@ -73,6 +73,13 @@ pub trait Webhook: Send + Sync {
     /// [`Batch::pass_over`](crate::Batch::pass_over), and return `Ok`.
     async fn ingest(&self, request: Request, inbox: &Inbox) -> Result<(), AdapterError>;
 
+    /// Whether a request that has reached another account of this platform is for this one too. It
+    /// is for platforms on which several bots share one address. Both accounts must then
+    /// [accept](Self::verify) the request, and each ingests it.
+    fn also_takes(&self, _request: &Request) -> bool {
+        false
+    }
+
     /// The headers that [`ingest`](Self::ingest) needs. No others are stored.
     ///
     /// `Authorization` and `Cookie` are never stored. Nor is a header or a query parameter that

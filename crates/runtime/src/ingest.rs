@@ -4,20 +4,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::host::InboxHost;
+use lanegate_core::host::{DeliveryReport, InboxHost};
 use lanegate_core::{
-    Account, AdapterData, BatchParts, CommandInfo, Health, Inbound, InboxError, Outcome,
+    Account, AdapterData, BatchParts, CommandInfo, Health, Inbound, InboxError, Outcome, Route,
     async_trait,
 };
-use lanegate_store::{Chat, ChatMove, Intake, StoreError};
-use lanegate_util::{excerpt, fail_point};
-use tokio::time::{Instant, timeout_at};
+use lanegate_pipeline::Services;
+use lanegate_store::{Chat, ChatMove, Intake, OwnersAnswer, StoreError};
+use lanegate_util::{Millis, fail_point};
 
 use crate::data::DataStore;
+use crate::delivery::report_delivery;
 use crate::shared::Shared;
-
-/// A platform may report a failure before the gateway has stored the receipt of that send.
-const RECEIPT_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Ingest {
     pub(crate) shared: Arc<Shared>,
@@ -25,24 +23,33 @@ pub(crate) struct Ingest {
 }
 
 impl Ingest {
-    /// Marks a send as failed. While the chat has a send under way, it waits for that receipt too.
-    async fn fail_sent(&self, chat: Chat, receipt: &str, reason: &str) -> Result<bool, StoreError> {
-        let store = &self.shared.store;
-        let deadline = Instant::now() + RECEIPT_WAIT;
-        loop {
-            let progress = self.shared.progress.notified();
-            let is_sending = store.next_send(chat.clone()).await?.is_some();
-            if store
-                .fail_sent(chat.clone(), receipt.to_owned(), reason.to_owned())
-                .await?
-            {
-                return Ok(true);
-            }
-            if !is_sending || Instant::now() >= deadline {
-                return Ok(false);
-            }
-            let _ = timeout_at(deadline, progress).await;
-        }
+    /// Gives a quote that has only an id the text that the store still has of that message.
+    async fn with_quote_filled(&self, message: Inbound) -> Result<Inbound, StoreError> {
+        let Some(quote) = message.quote().filter(|quote| quote.text().is_empty()) else {
+            return Ok(message);
+        };
+        let chat = Chat::from(&message.source().route());
+        let found = self
+            .shared
+            .store
+            .text_of(chat, quote.message_id().to_owned());
+        let quote = quote.clone().with_text(found.await?.unwrap_or_default());
+        Ok(message.with_quote(quote))
+    }
+}
+
+fn owners_answer(services: &Services, message: &Inbound, pause: Duration) -> OwnersAnswer {
+    let router = services.router();
+    let source = message.source();
+    let in_profile = source.clone().with_profile(&router.profile(source).name);
+    let sent_at = Millis::from(message.sent_at()).min(Millis::now());
+    OwnersAnswer {
+        route: source.route(),
+        message_id: message.message_id().to_owned(),
+        text: services.settings.masked(message.text()),
+        sent_at,
+        pause_key: router.chat_key(&in_profile),
+        pause_until: sent_at + pause,
     }
 }
 
@@ -51,13 +58,23 @@ impl InboxHost for Ingest {
     async fn accept(&self, batch: BatchParts) -> Result<(), InboxError> {
         let services = &self.shared.services();
         let account = &self.account;
-        for message in &batch.messages {
+        let by_owner = batch.owners_answers.iter().map(|(message, _)| message);
+        for message in batch.messages.iter().chain(by_owner) {
             let other = message.source().account();
             if other != account {
                 return Err(InboxError::new(format!(
                     "the adapter of {account} offered a message of {other}"
                 )));
             }
+        }
+        let mut messages = Vec::with_capacity(batch.messages.len());
+        for message in batch.messages {
+            let filled = self.with_quote_filled(message).await;
+            messages.push(filled.map_err(InboxError::new)?);
+        }
+        let mut owners_answers = Vec::new();
+        for (message, pause) in &batch.owners_answers {
+            owners_answers.push(owners_answer(services, message, *pause));
         }
         let mut moves = Vec::new();
         for (old_id, new_id) in batch.moves {
@@ -81,12 +98,14 @@ impl InboxHost for Ingest {
         }
         let intake = Intake {
             account: account.clone(),
-            arrivals: lanegate_pipeline::arrivals(services, batch.messages)
+            arrivals: lanegate_pipeline::arrivals(services, messages)
                 .await
                 .map_err(InboxError::new)?,
             passed_over: batch.passed_over,
             moves,
             cursors: batch.cursors,
+            released: batch.released.clone(),
+            owners_answers,
         };
         // Taking the lock waits until the receipts of prompts that were just sent are stored.
         drop(self.shared.prompt_receipts.write().await);
@@ -101,6 +120,9 @@ impl InboxHost for Ingest {
         if stored > 0 {
             fail_point("after_accept");
             self.shared.schedule.notify_one();
+        }
+        for chat_id in batch.released {
+            services.post.wake(&Route::new(account.clone(), chat_id));
         }
         Ok(())
     }
@@ -142,26 +164,10 @@ impl InboxHost for Ingest {
         AdapterData::new(Arc::new(host), self.account.clone())
     }
 
-    async fn delivery_failed(
-        &self,
-        chat_id: &str,
-        message_id: &str,
-        reason: &str,
-    ) -> Result<bool, InboxError> {
-        let chat = Chat {
-            account: self.account.clone(),
-            id: chat_id.to_owned(),
-        };
-        let reason = excerpt(&self.shared.services().settings.secrets.redact(reason), 300);
-        let is_found = self
-            .fail_sent(chat, message_id, &reason)
+    async fn report_delivery(&self, report: DeliveryReport) -> Result<bool, InboxError> {
+        report_delivery(&self.shared, &self.account, report)
             .await
-            .map_err(InboxError::new)?;
-        if is_found {
-            let account = &self.account;
-            tracing::error!("{account}: a message did not arrive, see `lanegate outbox`: {reason}");
-        }
-        Ok(is_found)
+            .map_err(InboxError::new)
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

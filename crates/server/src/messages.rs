@@ -109,7 +109,7 @@ pub(crate) async fn post(
 
 /// Whether the message has an outcome, and no failing send hook holds back one of its sends.
 fn is_complete(message: &Explanation) -> bool {
-    let is_held = |send: &OutboxRow| send.state == DeliveryState::Held && !send.extras.is_set_aside;
+    let is_held = |send: &OutboxRow| send.extras.held.is_some();
     message.outcome != Outcome::Pending && !message.sends.iter().any(is_held)
 }
 

@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use lanegate_core::webhook::{Request, Verdict};
+use lanegate_core::webhook::{Request, Verdict, Webhook};
 use lanegate_core::{Account, Platform};
 use lanegate_store::MAX_RELAYED;
 use serde::Deserialize;
@@ -72,19 +72,10 @@ async fn serve(
         ));
     };
     let request = read(request).await?;
-    let verdict = timeout(VERIFY_TIMEOUT, webhook.verify(&request)).await;
-    let verdict = verdict.unwrap_or_else(|_| {
-        let seconds = VERIFY_TIMEOUT.as_secs();
-        Verdict::unavailable(format!("checking the request timed out after {seconds} s"))
-    });
-
-    let problem = match verdict {
+    let problem = match verify(webhook, &request).await {
         Verdict::Accept => {
-            if app
-                .gateway
-                .relay(account.clone(), webhook, &request)
-                .await?
-            {
+            let is_stored = app.gateway.relay(account.clone(), webhook, &request);
+            if is_stored.await? && share(app, &account, &request).await? {
                 return Ok(StatusCode::OK.into_response());
             }
             let reason = format!("{MAX_RELAYED} requests are waiting already. Try again later");
@@ -113,6 +104,32 @@ async fn serve(
         tracing::warn!("a request for {account} was refused: {}", problem.1);
     }
     Err(problem)
+}
+
+async fn verify(webhook: &dyn Webhook, request: &Request) -> Verdict {
+    let verdict = timeout(VERIFY_TIMEOUT, webhook.verify(request)).await;
+    verdict.unwrap_or_else(|_| {
+        let seconds = VERIFY_TIMEOUT.as_secs();
+        Verdict::unavailable(format!("checking the request timed out after {seconds} s"))
+    })
+}
+
+/// Stores an accepted request for the platform's other accounts that take it too. Returns false if
+/// one of them has no room for it.
+async fn share(app: &App, first: &Account, request: &Request) -> Result<bool> {
+    let services = app.gateway.services();
+    let is_sibling = |other: &&Account| other.platform() == first.platform() && *other != first;
+    for account in services.settings.policies.keys().filter(is_sibling) {
+        let adapter = app.gateway.adapter(account);
+        if let Some(webhook) = adapter.as_ref().and_then(|adapter| adapter.webhook())
+            && webhook.also_takes(request)
+            && verify(webhook, request).await == Verdict::Accept
+            && !app.gateway.relay(account.clone(), webhook, request).await?
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 async fn read(http: HttpRequest) -> Result<Request> {

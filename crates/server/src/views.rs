@@ -38,6 +38,7 @@ pub fn send(send: &OutboxRow) -> Value {
         "not_before": json_time(Some(send.not_before).filter(|time| *time > Millis::now())),
         "settled_at": json_time(send.settled_at),
         "message_id": send.receipt,
+        "progress": send.progress,
         "error": send.error,
         "text": Some(&send.text).filter(|text| !text.is_empty()),
     })

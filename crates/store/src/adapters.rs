@@ -1,10 +1,10 @@
-//! What adapters store for themselves, and what they report about messages that were sent.
+//! What adapters store for themselves.
 
 use lanegate_core::host::DataKey;
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Params};
-use crate::{Chat, Result, Store, StoreError};
+use crate::{Result, Store, StoreError};
 
 /// For an account, and for each of its chats.
 const MAX_KEYS: u32 = 256;
@@ -28,28 +28,6 @@ impl Store {
     pub async fn remove_adapter_value(&self, key: DataKey) -> Result<()> {
         let sql = format!("DELETE FROM adapter_data WHERE {OF_CHAT} AND key = $4");
         self.db.write(move |db| db.run(&sql, params(&key))).await
-    }
-
-    /// Marks the send with this receipt as failed. Returns false if the chat has no such send.
-    pub async fn fail_sent(&self, chat: Chat, receipt: String, error: String) -> Result<bool> {
-        // Receipts have no index, which every send would pay for. So the search is left to a
-        // reader, and starts from the newest row.
-        let find = format!(
-            "SELECT id FROM outbox WHERE {OF_CHAT} AND receipt = $4 ORDER BY id DESC LIMIT 1"
-        );
-        let found = self.db.read(move |db| {
-            let platform = chat.account.platform().as_str();
-            db.value::<i64>(&find, (platform, chat.account.name(), &chat.id, &receipt))
-        });
-        let Some(id) = found.await? else {
-            return Ok(false);
-        };
-        let fail = "UPDATE outbox SET state = 'failed', settled_at = $1, error = $2
-                    WHERE id = $3 AND state = 'sent'";
-        self.db
-            .write(move |db| db.run(fail, (Millis::now().0, error, id)))
-            .await?;
-        Ok(true)
     }
 }
 

@@ -10,7 +10,7 @@ use lanegate_util::Millis;
 
 use crate::cluster::placement;
 use crate::db::{Connection, Json, Params, Row, account_at};
-use crate::{Chat, Hint, Result, Scope, Store, turns};
+use crate::{Chat, Hint, OwnersAnswer, Result, Scope, Store, owners_answers, tracking, turns};
 
 /// A message with what ingest has worked out about it.
 #[derive(Clone, Debug)]
@@ -44,6 +44,9 @@ pub struct Intake {
     pub passed_over: Vec<PassedOver>,
     pub moves: Vec<ChatMove>,
     pub cursors: Vec<(String, String)>,
+    /// The ids of the chats whose waiting sends become due.
+    pub released: Vec<String>,
+    pub owners_answers: Vec<OwnersAnswer>,
 }
 
 impl Intake {
@@ -54,6 +57,8 @@ impl Intake {
             passed_over: Vec::new(),
             moves: Vec::new(),
             cursors: Vec::new(),
+            released: Vec::new(),
+            owners_answers: Vec::new(),
         }
     }
 }
@@ -218,6 +223,16 @@ pub(crate) fn take_in(db: &Connection, intake: &Intake) -> Result<(usize, Vec<i6
     }
     for (name, value) in &intake.cursors {
         move_cursor(db, account, name, value)?;
+    }
+    for id in &intake.released {
+        let chat = Chat {
+            account: account.clone(),
+            id: id.clone(),
+        };
+        tracking::release(db, &chat)?;
+    }
+    for answer in &intake.owners_answers {
+        owners_answers::record(db, answer)?;
     }
     let nodes = if db.is_shared() {
         placement::place(db, intake.arrivals.iter().map(Arrival::chat))?

@@ -7,7 +7,7 @@ use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use crate::db::{Connection, Dialect, Json, Row, Word, chat_at, route_at};
-use crate::{Extras, Result, Scope, Store, drafts, handoffs};
+use crate::{Extras, Result, Scope, SendProgress, Store, drafts, handoffs};
 
 /// The columns that [`outbox_row`] reads.
 pub(crate) const SELECT: &str = "
@@ -23,7 +23,8 @@ pub(crate) const SELECT: &str = "
              AND EXISTS (SELECT 1 FROM inbox WHERE inbox.id = inbox_id AND NOT internal)
              AND NOT EXISTS (SELECT 1 FROM outbox earlier
                              WHERE earlier.inbox_id = outbox.inbox_id AND earlier.id < outbox.id
-                               AND earlier.kind = 'reply')";
+                               AND earlier.kind = 'reply'),
+           progress";
 
 /// The start of a row's receipt while the row is shown as a stream, and not yet as a message.
 pub const STREAM_PREFIX: &str = "stream:";
@@ -62,8 +63,8 @@ impl From<&Route> for Chat {
 pub enum DeliveryState {
     Pending,
     Sent,
-    /// It waits without holding up its chat: for a send hook that has failed, or as a webhook's
-    /// event that has been [set aside](Extras::is_set_aside).
+    /// It waits without holding up its chat: for a send hook that has failed, for someone in the chat
+    /// to act, or as a webhook's event that has been [set aside](Extras::is_set_aside).
     Held,
     Failed,
     Dropped,
@@ -89,6 +90,7 @@ pub struct OutboxRow {
     pub is_draft: bool,
     pub revision: u32,
     pub extras: Extras,
+    pub progress: Option<SendProgress>,
 }
 
 /// How one attempt to send ended.
@@ -96,6 +98,15 @@ pub struct OutboxRow {
 pub enum Attempt {
     Sent {
         receipt: Option<String>,
+    },
+    /// It was sent, and the platform will report on it. So it keeps its text.
+    Accepted {
+        receipt: String,
+    },
+    /// It is held until it is released, or until that time.
+    Wait {
+        until: Millis,
+        reason: String,
     },
     Retry {
         not_before: Millis,
@@ -146,7 +157,7 @@ impl Store {
                     UPDATE outbox
                     SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
                         text = CASE WHEN draft OR platform = 'http' THEN text ELSE '' END,
-                        extras = CASE WHEN draft THEN extras END, content = NULL
+                        extras = CASE WHEN draft THEN extras END, content = NULL, progress = NULL
                     WHERE id = $3 AND revision = $4";
                 db.run(if_unchanged, params)?;
                 if let (Some((chat, part)), Some(receipt)) = (&handoff_post, &receipt) {
@@ -159,6 +170,23 @@ impl Store {
                 }
                 Ok(())
             }
+            Attempt::Accepted { receipt } => {
+                let sql = "UPDATE outbox
+                           SET state = 'sent', attempts = attempts + 1, settled_at = $1, receipt = $2,
+                               progress = 'accepted', error = NULL
+                           WHERE id = $3 AND revision = $4";
+                db.run(sql, (now, &receipt, id, revision))?;
+                match &handoff_post {
+                    Some((chat, part)) => handoffs::note_post(db, chat, &receipt, part),
+                    None => Ok(()),
+                }
+            }
+            Attempt::Wait { until, reason } => {
+                let sql = "UPDATE outbox
+                           SET state = 'held', progress = 'waiting', not_before = $1, error = $2
+                           WHERE id = $3 AND revision = $4 AND state = 'pending'";
+                db.run(sql, (until.0, reason, id, revision))
+            }
             Attempt::Retry {
                 not_before,
                 error,
@@ -168,7 +196,7 @@ impl Store {
                            SET attempts = attempts + 1, unconfirmed = unconfirmed + $1,
                                not_before = $2, error = $3,
                                state = CASE WHEN $5 AND state = 'pending' THEN 'held' ELSE state END
-                           WHERE id = $4";
+                           WHERE id = $4 AND progress IS NULL";
                 let unconfirmed = i64::from(unconfirmed);
                 db.run(sql, (unconfirmed, not_before.0, error, id, is_set_aside))
             }
@@ -247,7 +275,9 @@ impl Store {
     pub async fn retry_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql = format!(
             "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
-                               not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL
+                               not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL,
+                               receipt = CASE WHEN progress IS NULL THEN receipt END,
+                               progress = CASE state WHEN 'held' THEN progress END
              WHERE {ONE_OR_ALL_UNDELIVERED} AND (prompt IS NULL OR state != 'failed')"
         );
         self.db
@@ -338,5 +368,8 @@ pub(crate) fn outbox_row(row: &Row) -> Result<OutboxRow> {
         is_draft: row.get(18)?,
         revision: row.get(19)?,
         extras,
+        progress: row
+            .get::<Option<Word<_>>>(23)?
+            .map(|Word(progress)| progress),
     })
 }

@@ -131,7 +131,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
         ),
         table(
             "adapter_data",
-            OF_DM,
+            &format!("{OF_DM} OR (platform = $1 AND value = '\"' || $2 || '\"')"),
             "set_at, account, chat_id, key, value",
         ),
         table(

@@ -11,7 +11,7 @@ use crate::{DeliveryState, Hint, Instead, Part, Result, Store};
 
 const WITHDRAW: &str = "
     UPDATE outbox SET state = 'dropped', settled_at = $1, text = '', extras = NULL
-    WHERE state = 'pending' AND inbox_id = $2";
+    WHERE state IN ('pending', 'held') AND inbox_id = $2";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PromptDelivery {
@@ -134,7 +134,7 @@ pub(crate) fn withdraw_unstored(db: &Connection, asker: InboxId) -> Result<()> {
 fn amend(db: &Connection, amendment: &Amendment) -> Result<()> {
     let sql = "UPDATE outbox
                SET text = $1, extras = $2, prompt = NULL, state = 'pending', attempts = 0,
-                   unconfirmed = 0, revision = revision + 1
+                   unconfirmed = 0, progress = NULL, revision = revision + 1
                WHERE id = (SELECT max(id) FROM outbox WHERE inbox_id = $3 AND prompt = $4)
                  AND state != 'failed'";
     let mut extras = amendment.part.extras.clone();

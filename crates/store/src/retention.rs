@@ -128,6 +128,8 @@ const SWEEPS_OF_RECORDS: &[&str] = &[
                   LIMIT 1000)",
     "UPDATE inbox SET excerpt = '', kept_body = NULL
      WHERE id IN (SELECT id FROM inbox WHERE finished_at < $1 AND excerpt != '' LIMIT 1000)",
+    "UPDATE outbox SET text = '', content = NULL
+     WHERE progress IS NOT NULL AND state = 'sent' AND settled_at < $1 AND text != ''",
     "DELETE FROM announcements WHERE at < $1",
     "DELETE FROM names WHERE seen_at < $1",
     "UPDATE handoffs SET reason = '' WHERE closed_at < $1 AND reason != ''",

@@ -131,8 +131,8 @@ impl Store {
             db.first(&sql, params, |row| {
                 Ok(NextSend {
                     row: outbox_row(row)?,
-                    has_more: row.get(23)?,
-                    priority: priority_at(row, 24)?,
+                    has_more: row.get(24)?,
+                    priority: priority_at(row, 25)?,
                 })
             })
         };

@@ -10,8 +10,8 @@ use lanegate::connector::{
     Webhook,
 };
 use lanegate::{
-    Account, Adapter, AdapterData, AdapterError, Addressee, ChatType, Finding, Health, Inbound,
-    Inbox, Outbound, Receipt, SendError, SessionSource, async_trait,
+    Account, Adapter, AdapterData, AdapterError, Addressee, ChatType, Delivery, Finding, Health,
+    Inbound, Inbox, Outbound, Receipt, SendError, SessionSource, async_trait,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -131,6 +131,10 @@ impl Adapter for Pager {
         Ok(Receipt::new(receipt))
     }
 
+    fn reports_delivery(&self) -> bool {
+        true
+    }
+
     fn webhook(&self) -> Option<&dyn Webhook> {
         Some(self)
     }
@@ -209,7 +213,8 @@ impl Webhook for Pager {
                 receipt,
                 reason,
             } => {
-                inbox.delivery_failed(&to, &receipt, &reason).await?;
+                let failed = Delivery::Failed(reason);
+                inbox.report_delivery(&to, &receipt, None, failed).await?;
             }
         }
         Ok(())

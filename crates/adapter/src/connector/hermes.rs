@@ -2,8 +2,7 @@
 
 /// Where Hermes's settings for one platform differ from those that all its platforms share.
 ///
-/// The platform must have the same name in Hermes. Its tokens are the descriptor's required keys,
-/// which are read from their variables.
+/// Its tokens are the descriptor's required keys, which are read from their variables.
 ///
 /// ```
 /// use lanegate_adapter::connector::{Hermes, UserLists};
@@ -17,6 +16,11 @@
 #[non_exhaustive]
 pub struct Hermes {
     // The gateway's own crates read these fields. They are not stable API.
+    #[doc(hidden)]
+    pub name: Option<&'static str>,
+    /// Hermes's name for a required key, and ours.
+    #[doc(hidden)]
+    pub required: Vec<(&'static str, &'static str)>,
     #[doc(hidden)]
     pub word_for_chats: &'static str,
     #[doc(hidden)]
@@ -55,6 +59,8 @@ impl Hermes {
     /// `word_for_chats` is how its keys end, such as `channels` in `allowed_channels`.
     pub fn new(word_for_chats: &'static str) -> Self {
         Self {
+            name: None,
+            required: Vec::new(),
             word_for_chats,
             user_lists: UserLists::OwnAndGateway,
             is_id: |entry| entry.parse::<i64>().is_ok(),
@@ -64,6 +70,19 @@ impl Hermes {
             flags: Vec::new(),
             urls: Vec::new(),
         }
+    }
+
+    /// The platform's name in Hermes, if that is not ours.
+    pub fn called(mut self, name: &'static str) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// Reads the required key `ours` from the key that Hermes calls `theirs`, or from the variable
+    /// `NAME_THEIRS`.
+    pub fn required(mut self, theirs: &'static str, ours: &'static str) -> Self {
+        self.required.push((theirs, ours));
+        self
     }
 
     /// How it combines its lists of users. The default is [`UserLists::OwnAndGateway`].

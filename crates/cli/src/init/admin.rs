@@ -7,7 +7,7 @@ use std::time::Duration;
 use lanegate_adapter::connector::Descriptor;
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_core::host::InboxHost;
+use lanegate_core::host::{DeliveryReport, InboxHost};
 use lanegate_core::{
     Account, Adapter, AdapterData, BatchParts, ChatType, CommandInfo, Health, Inbound, Inbox,
     InboxError, SessionSource, async_trait,
@@ -210,15 +210,8 @@ impl InboxHost for CodeWatcher {
         self.inbox.data()
     }
 
-    async fn delivery_failed(
-        &self,
-        chat_id: &str,
-        message_id: &str,
-        reason: &str,
-    ) -> Result<bool, InboxError> {
-        self.inbox
-            .delivery_failed(chat_id, message_id, reason)
-            .await
+    async fn report_delivery(&self, report: DeliveryReport) -> Result<bool, InboxError> {
+        self.inbox.report_delivery(report).await
     }
 
     async fn commands(&self) -> Vec<CommandInfo> {

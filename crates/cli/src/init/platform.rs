@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use lanegate_adapter::connector::{Descriptor, Key};
 use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::PUBLIC_LISTEN;
 
 use super::ask::{Question, say};
 use super::{Setup, default_account};
 use crate::doctor;
-
-/// The address for webhooks, if a platform needs a listener and the config has none.
-const PUBLIC_LISTEN: &str = "127.0.0.1:8643";
 
 impl<'a> Setup<'a> {
     pub(super) fn set_up_platform(&mut self) -> Result<&'a Descriptor> {

@@ -17,7 +17,7 @@ const MAX_VALUE_BYTES: usize = 64 << 10;
 ///
 /// The account and each chat can have 256 keys. A key has up to 256 bytes, and a value up to 64 KiB
 /// of JSON. A chat's value is forgotten a year after it was last set. Erasing a person also erases
-/// the values of their DM.
+/// the values of their DM, and any value that is just their id.
 ///
 /// ```
 /// use lanegate_core::{AdapterData, InboxError};

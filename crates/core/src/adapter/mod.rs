@@ -13,7 +13,9 @@ pub use self::capability::{
     Download, Edits, FetchError, Files, Mentions, NewThreads, Reactions, Status, Statuses, Streams,
 };
 pub use self::data::AdapterData;
-pub use self::outbound::{Cause, Chunk, Outbound, OutboundFields, Pace, Receipt, SendError};
+pub use self::outbound::{
+    Cause, Chunk, Delivery, Outbound, OutboundFields, Pace, Receipt, SendError,
+};
 pub use self::thread::{Thread, Threads};
 use crate::webhook::Webhook;
 use crate::{Account, Finding, Inbox, Reply, Route};
@@ -95,6 +97,13 @@ pub trait Adapter: Send + Sync + 'static {
     /// commands to type.
     fn max_buttons(&self) -> usize {
         0
+    }
+
+    /// Whether the platform says later what has become of each message, and the adapter passes that
+    /// to [`Inbox::report_delivery`]. The gateway then keeps a sent message's text for 7 days, and
+    /// waits for a report before it repeats an [unconfirmed](SendError::Unconfirmed) send.
+    fn reports_delivery(&self) -> bool {
+        false
     }
 
     /// The ability to change sent messages. Without it, answers do not stream.

@@ -163,6 +163,30 @@ pub enum SendError {
     /// The chat now has this id: its sessions, settings and sends follow it.
     #[error("the chat moved to {0}")]
     ChatMoved(String),
+    /// It cannot be sent until someone in the chat acts, for example by writing to the bot. It waits
+    /// for up to 30 days, and holds up no other send.
+    ///
+    /// [`Batch::release_sends`](crate::Batch::release_sends) ends the wait. It is also tried again
+    /// now and then, so the adapter should find this out without a request.
+    #[error("{0}")]
+    MustWait(String),
+}
+
+/// What a platform has reported about a message after accepting it. See
+/// [`Inbox::report_delivery`](crate::Inbox::report_delivery).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// The platform has it, and will deliver it.
+    Sent,
+    /// It has reached its recipient.
+    Delivered,
+    /// Its recipient has seen it.
+    Read,
+    /// It will not arrive, for this reason. It stays in `lanegate outbox`.
+    Failed(String),
+    /// It has not arrived, and must wait as after [`SendError::MustWait`].
+    MustWait(String),
 }
 
 /// The shortest gaps that a platform allows between sends.

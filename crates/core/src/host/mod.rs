@@ -131,12 +131,16 @@ pub trait InboxHost: Send + Sync + 'static {
     fn report(&self, health: Health);
     async fn commands(&self) -> Vec<CommandInfo>;
     fn data(&self) -> AdapterData;
-    async fn delivery_failed(
-        &self,
-        chat_id: &str,
-        message_id: &str,
-        reason: &str,
-    ) -> Result<bool, InboxError>;
+    async fn report_delivery(&self, report: DeliveryReport) -> Result<bool, InboxError>;
+}
+
+/// The arguments of [`Inbox::report_delivery`](crate::Inbox::report_delivery).
+#[derive(Clone, Debug)]
+pub struct DeliveryReport {
+    pub chat_id: String,
+    pub message_id: String,
+    pub key: Option<String>,
+    pub delivery: crate::Delivery,
 }
 
 /// Where one value of an adapter is stored.

@@ -32,6 +32,7 @@
 //! ```
 
 mod markdown;
+mod marks;
 mod repair;
 mod source;
 mod split;
@@ -43,6 +44,7 @@ use std::sync::Arc;
 
 use pulldown_cmark::Options;
 
+pub use self::marks::Marks;
 pub use self::repair::{allow_cjk_emphasis, keep_literals};
 pub use self::source::split_source;
 pub use self::table::{has_table, join_cell_lines, replace_tables};
@@ -134,8 +136,8 @@ pub fn utf16_length(text: &str) -> usize {
     text.encode_utf16().count()
 }
 
-/// Escapes the characters that could style a piece of text within a line.
-fn escape(text: &str) -> String {
+/// Escapes the characters that could style a piece of Markdown within a line.
+pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for c in text.chars() {
         if "\\*_~`[<".contains(c) {

@@ -18,16 +18,19 @@ pub(super) struct BotSettings<'a, 'b> {
 }
 
 impl BotSettings<'_, '_> {
+    pub(super) fn name_in_hermes(&self) -> &'static str {
+        self.hermes.name.unwrap_or(self.platform)
+    }
+
     /// Takes the platform's variable with this ending, such as `TELEGRAM_ALLOWED_USERS`.
     pub(super) fn variable(&mut self, ending: &str) -> Option<String> {
-        self.source
-            .variables
-            .remove(&format!("{}_{ending}", self.platform).to_uppercase())
+        let name = format!("{}_{ending}", self.name_in_hermes());
+        self.source.variables.remove(&name.to_uppercase())
     }
 
     /// Takes one of the platform's settings from the file.
     pub(super) fn key(&mut self, key: &str) -> Value {
-        self.source.take_platform(self.platform, key)
+        self.source.take_platform(self.name_in_hermes(), key)
     }
 
     /// Takes a setting that can be in a variable or in the file. The variable wins.
@@ -79,7 +82,7 @@ impl BotSettings<'_, '_> {
         self.read_mentions();
         self.read_home_chat();
 
-        let key = format!("display.platforms.{}.streaming", self.platform);
+        let key = format!("display.platforms.{}.streaming", self.name_in_hermes());
         let own_streaming = flag(&self.source.take(&key));
         self.set("streaming", own_streaming.or(streaming));
         for (theirs, ours) in &hermes.flags {

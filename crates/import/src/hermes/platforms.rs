@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use lanegate_adapter::connector::Descriptor;
+use lanegate_config::PUBLIC_LISTEN;
 use lanegate_core::{Account, Platform};
 use lanegate_hooks::text_file;
 use lanegate_store::PairedUser;
@@ -41,14 +42,46 @@ pub(super) fn carry(source: &mut Source, top_platforms: &[&str]) -> Vec<&'static
         bot.read_people(&gateway);
         bot.read_places();
         bot.read_behaviour(streaming);
+        let name_in_hermes = bot.name_in_hermes();
         let keys = bot.into_keys();
-        add_bot(source, platform, tokens, keys);
+        add_bot(source, platform, name_in_hermes, tokens, keys);
+        if descriptor.needs_listener {
+            add_listener(source, &descriptor);
+        }
         carried.push(platform);
     }
     carried
 }
 
-fn add_bot(source: &mut Source, platform: &'static str, tokens: Vec<Token>, keys: Keys) {
+/// Hermes has a port and a path for each platform, and Lanegate one listener for all.
+fn add_listener(source: &mut Source, descriptor: &Descriptor) {
+    let keys = vec![("public_listen", PUBLIC_LISTEN.into())];
+    let listener = Item::Keys(vec!["http".to_owned()], keys);
+    if source
+        .plan
+        .items
+        .iter()
+        .all(|item| item.name() != listener.name())
+    {
+        source.add(listener);
+    }
+    let mut path = format!("/platforms/{}", descriptor.name);
+    if let Some(profile) = source.profile {
+        path += &format!("/{profile}");
+    }
+    source.warn(format!(
+        "give {} an address that leads to {path} on http.public_listen",
+        descriptor.title
+    ));
+}
+
+fn add_bot(
+    source: &mut Source,
+    platform: &'static str,
+    name_in_hermes: &str,
+    tokens: Vec<Token>,
+    keys: Keys,
+) {
     let mut table = vec![platform.to_owned()];
     let mut account = Account::from(Platform::new(platform));
     let mut dependents = Vec::new();
@@ -58,7 +91,7 @@ fn add_bot(source: &mut Source, platform: &'static str, tokens: Vec<Token>, keys
         let route = json!({ "platform": platform, "account": profile, "profile": profile });
         dependents.push(Item::Entry(vec!["routes".to_owned()], route));
     }
-    dependents.extend(pairings(source, &account));
+    dependents.extend(pairings(source, &account, name_in_hermes));
     source.add(Item::Bot(Bot {
         table,
         tokens,
@@ -94,7 +127,19 @@ impl BotSettings<'_, '_> {
         for key in descriptor.keys.iter().filter(|key| key.is_required) {
             let usual_name = format!("{platform}_{}", key.name).to_uppercase();
             let variable = key.variable.unwrap_or(&usual_name);
-            match self.source.variables.remove(variable).or(written.take()) {
+            let renamed = self
+                .hermes
+                .required
+                .iter()
+                .find(|(_, ours)| *ours == key.name);
+            let value = match renamed {
+                Some((theirs, _)) => {
+                    let setting = self.setting(theirs, theirs);
+                    self.source.text(&setting)
+                }
+                None => self.source.variables.remove(variable).or(written.take()),
+            };
+            match value {
                 Some(value) => tokens.push(Token {
                     key: key.name,
                     variable: self.source.variable_name(variable),
@@ -134,8 +179,8 @@ impl BotSettings<'_, '_> {
 }
 
 /// The users whom the owner has approved by pairing. Hermes has kept them in two places.
-fn pairings(source: &mut Source, account: &Account) -> Vec<Item> {
-    let file = format!("{}-approved.json", account.platform());
+fn pairings(source: &mut Source, account: &Account, name_in_hermes: &str) -> Vec<Item> {
+    let file = format!("{name_in_hermes}-approved.json");
     let mut approved = Map::new();
     for folder in ["pairing", "platforms/pairing"] {
         let path = source.folder.join(folder).join(&file);

@@ -57,10 +57,6 @@ async fn attempt_at_route(
     store: &Store,
     row: &OutboxRow,
 ) -> Result<Receipt, SendError> {
-    if was_sent_and_emptied(row) {
-        let reason = "it failed after it was sent, and the text of a sent message is not kept";
-        return Err(SendError::Rejected(reason.to_owned()));
-    }
     let message = outbound(row, 0);
     let receipt = row.receipt.as_deref();
     if let Some(stream_id) = receipt.and_then(|receipt| receipt.strip_prefix(STREAM_PREFIX)) {
@@ -208,25 +204,11 @@ fn safe_to_repeat(error: SendError) -> SendError {
     }
 }
 
-/// Such a row is pending again after its adapter has reported a late failure, and the owner has
-/// asked for a retry.
-fn was_sent_and_emptied(row: &OutboxRow) -> bool {
-    row.receipt.is_some()
-        && row.text.is_empty()
-        && row.extras.instead.is_none()
-        && row.error.is_some()
-}
-
-/// The row as an adapter gets it. The idempotency key includes the time, because another gateway
-/// that uses the same bot also numbers its rows from 1.
+/// The row as an adapter gets it.
 fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
-    let key = format!(
-        "{:x}-{:x}-{:x}",
-        row.id, row.queued_at.0 as u32, generation as u16
-    );
     Outbound::new(OutboundFields {
         id: row.id,
-        idempotency_key: key,
+        idempotency_key: row.idempotency_key(generation),
         route: row.route.clone(),
         kind: row.kind,
         text: row.text.clone(),

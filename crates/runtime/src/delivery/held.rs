@@ -1,12 +1,12 @@
-//! Retries the rows that are held: sends whose hook has failed, and webhooks' events that have been
-//! set aside.
+//! Retries the rows that are held: sends whose hook has failed, sends that wait for someone in their
+//! chat, and webhooks' events that have been set aside.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lanegate_store::{Attempt, Chat, OutboxRow, StoreError};
+use lanegate_store::{Attempt, Chat, OutboxRow, SendProgress, StoreError};
 use lanegate_util::Millis;
 use tokio::time::sleep;
 
@@ -53,6 +53,11 @@ async fn release_in_order(
 ) -> Result<(), StoreError> {
     let mut next_try = None;
     for row in rows {
+        if row.progress == Some(SendProgress::Waiting) {
+            shared.store.release_waiting(Chat::from(&row.route)).await?;
+            shared.accounts.wake_here(&row.route);
+            continue;
+        }
         if row.extras.is_set_aside {
             shared.store.release_event(row.id).await?;
             shared.accounts.wake_here(&row.route);

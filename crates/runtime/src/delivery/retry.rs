@@ -26,6 +26,32 @@ const FAILURES_TO_LOOK_BEHIND: u32 = 3;
 /// After this many failures, the events right behind probably fail for the same reason.
 const FAILURES_TO_TRY_NEWEST: u32 = 6;
 
+/// How long a send may wait for someone in its chat to act.
+const MAX_WAIT: Duration = Duration::from_hours(30 * 24);
+/// Meanwhile it is tried again at growing intervals, in case its release has been missed.
+const WAITING_GAPS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_hours(1));
+/// How long an unconfirmed send waits for the platform's report, before it risks a copy.
+const REPORT_WAIT: Duration = Duration::from_secs(30);
+
+/// Adjusts a result for a platform that reports later on each send.
+pub(super) fn expecting_report(row: &OutboxRow, attempt: Attempt, now: Millis) -> Attempt {
+    match attempt {
+        Attempt::Sent {
+            receipt: Some(receipt),
+        } if !row.is_draft && row.receipt.is_none() => Attempt::Accepted { receipt },
+        Attempt::Retry {
+            not_before,
+            error,
+            unconfirmed: true,
+        } => Attempt::Retry {
+            not_before: not_before.max(now + REPORT_WAIT),
+            error,
+            unconfirmed: true,
+        },
+        other => other,
+    }
+}
+
 pub(super) fn classify(
     row: &OutboxRow,
     result: &Result<Receipt, SendError>,
@@ -41,6 +67,19 @@ pub(super) fn classify(
         }
         Err(failure) => failure,
     };
+    let error = excerpt(&secrets.redact(&failure.to_string()), 300);
+    let age = now.since(row.queued_at);
+    if let SendError::MustWait(_) = failure {
+        if age > MAX_WAIT {
+            let error = format!("it has waited for 30 days: {error}");
+            return Attempt::Failed { error };
+        }
+        let (least, most) = WAITING_GAPS;
+        return Attempt::Wait {
+            until: now + age.clamp(least, most),
+            reason: error,
+        };
+    }
     let max_delay = if row.extras.is_set_aside {
         MAX_DELAY_SET_ASIDE
     } else {
@@ -48,7 +87,7 @@ pub(super) fn classify(
     };
     let backoff = backoff::delay_after(row.attempts, max_delay);
     let wait = match failure {
-        _ if now.since(row.queued_at) > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
+        _ if age > GIVE_UP_AFTER && row.attempts >= LEAST_ATTEMPTS => None,
         SendError::RetryAfter(wait) => Some((*wait).max(LEAST_COOLDOWN)),
         SendError::ChatMoved(_) if row.attempts == 0 => Some(Duration::ZERO),
         SendError::NotSent(_) | SendError::ChatMoved(_) => Some(backoff),
@@ -57,7 +96,6 @@ pub(super) fn classify(
         }
         _ => None,
     };
-    let error = excerpt(&secrets.redact(&failure.to_string()), 300);
     match wait {
         Some(wait) => Attempt::Retry {
             not_before: now + wait,
@@ -144,10 +182,12 @@ mod tests {
             is_draft: false,
             revision: 0,
             extras: Default::default(),
+            progress: None,
         };
         let now = Millis(0) + age;
         match classify(&row, &Err(failure), evidence, now, &Secrets::default()) {
             Attempt::Retry { not_before, .. } => Some(not_before.since(now)),
+            Attempt::Wait { until, .. } => Some(until.since(now)),
             _ => None,
         }
     }
@@ -177,6 +217,14 @@ mod tests {
             let found = (1..100).find(|&attempt| is_last_attempt(evidence, attempt));
             assert_eq!(found, last, "{evidence:?}");
         }
+    }
+
+    #[test]
+    fn what_waits_for_a_person_is_looked_at_less_and_less_often_for_thirty_days() {
+        let at_age = |age| wait(SendError::MustWait("closed".into()), 0, 0, age);
+        assert_eq!(at_age(Duration::ZERO), Some(Duration::from_secs(5)));
+        assert_eq!(at_age(MAX_WAIT), Some(Duration::from_hours(1)));
+        assert_eq!(at_age(MAX_WAIT + Duration::from_secs(1)), None);
     }
 
     #[test]

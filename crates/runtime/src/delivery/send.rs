@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::attempt::attempt;
 use super::reach::{Evidence, Reach};
-use super::retry::{classify, look_behind};
+use super::retry::{classify, expecting_report, look_behind};
 use crate::accounts::AccountEntry;
 use crate::shared::Shared;
 
@@ -84,6 +84,7 @@ fn note_result(reach: &mut Reach, row: &OutboxRow, result: &Result<Receipt, Send
         || matches!(row.extras.instead, Some(Instead::Delete | Instead::Amend));
     match result {
         Ok(_) if proves_nothing => {}
+        Err(SendError::MustWait(_)) => {}
         Ok(_) => reach.note_confirmed(),
         Err(error) => reach.note_failure(row.route.chat_id(), error),
     }
@@ -101,12 +102,17 @@ pub(super) async fn settle(
     let Tried { result, evidence } = tried;
     let services = shared.services();
     let secrets = &services.settings.secrets;
-    let attempt = classify(row, &result, evidence, Millis::now(), secrets);
+    let now = Millis::now();
+    let mut attempt = classify(row, &result, evidence, now, secrets);
+    let entry = shared.accounts.get(row.route.account());
+    if entry.is_some_and(|entry| entry.adapter.reports_delivery()) {
+        attempt = expecting_report(row, attempt, now);
+    }
     if let Some(part) = own_prompt(shared, row) {
         match attempt {
-            Attempt::Sent { .. } => services.prompts.note_sent(part),
+            Attempt::Sent { .. } | Attempt::Accepted { .. } => services.prompts.note_sent(part),
             Attempt::Failed { .. } => services.prompts.note_undelivered(part),
-            Attempt::Retry { .. } => {}
+            Attempt::Retry { .. } | Attempt::Wait { .. } => {}
         }
     }
     report(&services, row, &attempt);
@@ -152,7 +158,13 @@ fn report(services: &Services, row: &OutboxRow, attempt: &Attempt) {
     let inbox_id = row.inbox_id.map(InboxId::get);
     let route = &row.route;
     let result = match attempt {
-        Attempt::Sent { .. } => "sent",
+        Attempt::Sent { .. } | Attempt::Accepted { .. } => "sent",
+        Attempt::Wait { reason, .. } => {
+            if row.error.is_none() {
+                tracing::info!(inbox_id, send = row.id, "{route}: {reason}");
+            }
+            return;
+        }
         Attempt::Retry { error, .. } => {
             tracing::warn!(inbox_id, send = row.id, "{route}: will try again: {error}");
             "retry"

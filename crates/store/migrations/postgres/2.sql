@@ -250,3 +250,7 @@ CREATE TABLE names (
     seen_at  BIGINT NOT NULL,
     PRIMARY KEY (user_id, platform, name)
 );
+
+ALTER TABLE outbox ADD COLUMN progress TEXT;
+CREATE INDEX outbox_tracked ON outbox (receipt) WHERE progress IS NOT NULL;
+CREATE INDEX outbox_waiting ON outbox (chat_id) WHERE progress = 'waiting';

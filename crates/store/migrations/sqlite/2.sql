@@ -284,3 +284,9 @@ CREATE TABLE names (
     seen_at  INTEGER NOT NULL,
     PRIMARY KEY (user_id, platform, name)
 ) STRICT, WITHOUT ROWID;
+
+-- How far a send has got on a platform that reports that, or 'waiting' while it is held until
+-- someone in its chat acts. A row that was sent with this set keeps its text.
+ALTER TABLE outbox ADD COLUMN progress TEXT;
+CREATE INDEX outbox_tracked ON outbox (receipt) WHERE progress IS NOT NULL;
+CREATE INDEX outbox_waiting ON outbox (chat_id) WHERE progress = 'waiting';

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use lanegate_core::{Button, Reply};
+use lanegate_core::host::DeliveryReport;
+use lanegate_core::{Button, Delivery, Reply};
 use lanegate_util::Millis;
 
 use super::*;
@@ -133,19 +134,49 @@ async fn one_press_uses_a_button_until_it_is_undone() {
 }
 
 #[tokio::test]
-async fn a_send_can_fail_after_its_receipt() {
+async fn a_report_never_undoes_a_later_stage() {
     for (store, _guard) in back_ends() {
         enqueue(&store, to_telegram("a")).await;
         let row = store.undelivered(1).await.unwrap().remove(0);
-        let receipt = Some("m1".to_owned());
+        let receipt = "m1".to_owned();
         store
-            .record_attempt(&row, Attempt::Sent { receipt })
+            .record_attempt(&row, Attempt::Accepted { receipt })
             .await
             .unwrap();
 
-        let fail = |receipt: &str| store.fail_sent(chat("1"), receipt.into(), "bounced".into());
-        assert!(!fail("m2").await.unwrap());
-        assert!(fail("m1").await.unwrap());
-        assert_eq!(store.depths().await.unwrap().sends_failed, 1);
+        let report = async |receipt: &str, delivery| {
+            let report = DeliveryReport {
+                chat_id: "1".into(),
+                message_id: receipt.into(),
+                key: None,
+                delivery,
+            };
+            let reported = store
+                .report_delivery(chat("1").account, report)
+                .await
+                .unwrap();
+            (reported, store.depths().await.unwrap().sends_failed)
+        };
+        let bounced = || Delivery::Failed("bounced".into());
+        assert!(matches!(
+            report("m2", bounced()).await,
+            (Reported::UnknownSend, 0)
+        ));
+        assert!(matches!(
+            report("m1", bounced()).await,
+            (Reported::Changed(_), 1)
+        ));
+        assert!(matches!(
+            report("m1", Delivery::Sent).await,
+            (Reported::NothingNew, 1)
+        ));
+        assert!(matches!(
+            report("m1", Delivery::Read).await,
+            (Reported::Changed(_), 0)
+        ));
+        assert!(matches!(
+            report("m1", bounced()).await,
+            (Reported::NothingNew, 0)
+        ));
     }
 }

@@ -1,0 +1,91 @@
+//! Writes the Markdown that Teams shows on every device. That has no headings, lists or tables.
+
+use lanegate_adapter::markup::{self, Dialect, Marks, utf16_length};
+use lanegate_core::{Chunk, Reply};
+
+/// A message may have about 100 KB as UTF-16, and a card less. This leaves room for JSON's escapes.
+const MAX_LENGTH: usize = 12_000;
+
+const MARKS: Marks = Marks {
+    bold: "**",
+    italic: "*",
+    struck: "~~",
+    // Markdown joins lines that have no spaces at their ends.
+    line_break: "  \n",
+    escape,
+    escape_code: str::to_owned,
+    link,
+};
+
+pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
+    if !reply.is_markdown() {
+        // It is sent with the format `plain`.
+        return markup::split_source(reply, MAX_LENGTH, str::to_owned);
+    }
+    let dialect = Dialect {
+        max_length: MAX_LENGTH,
+        write: &|spans| MARKS.write(spans),
+        length: utf16_length,
+    };
+    dialect.render(reply)
+}
+
+/// Teams reads HTML inside Markdown. In an address, a backslash would become a part of the link.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for word in text.split_inclusive(' ') {
+        let word = word.replace('<', "&lt;");
+        if word.starts_with("https://") || word.starts_with("http://") {
+            escaped += &word.replace('[', "%5B");
+        } else {
+            escaped += &markup::escape(&word);
+        }
+    }
+    escaped
+}
+
+fn link(words: &str, url: &str) -> String {
+    let url = url
+        .replace(' ', "%20")
+        .replace('(', "%28")
+        .replace(')', "%29")
+        .replace('<', "%3C");
+    format!("[{}]({url})", words.replace(']', "\\]"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headings_become_bold_lines_keep_their_breaks_and_tags_stay_text() {
+        let cases = [
+            ("# A\n- b\n- *c*", "**A**  \n  \n• b  \n• *c*"),
+            (
+                "<at>All</at> 2 * 3 `<b>`",
+                "&lt;at>All&lt;/at> 2 \\* 3 `<b>`",
+            ),
+            (
+                "[a](https://x.org/b_(c)) https://x.org/d_e",
+                "[a](https://x.org/b_%28c%29) https://x.org/d_e",
+            ),
+        ];
+        for (markdown, written) in cases {
+            assert_eq!(render(&Reply::markdown(markdown)), [Chunk::new(written)]);
+        }
+    }
+
+    #[test]
+    fn fuzzed_markdown_fits() {
+        lanegate_test_support::fuzz(lanegate_test_support::MARKDOWN, |text| {
+            for chunk in [Reply::markdown(text), Reply::plain(text)]
+                .iter()
+                .flat_map(render)
+            {
+                assert!(
+                    utf16_length(chunk.text()) <= MAX_LENGTH && !chunk.text().trim().is_empty()
+                );
+            }
+        });
+    }
+}
