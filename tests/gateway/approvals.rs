@@ -45,6 +45,8 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
         "telegram.allow_users = [7]
          discord.pace = false
          slack.pace = false
+         whatsapp.pace = false
+         teams.pace = false
          limits.concurrent_turns = 1",
     )
     .await;
@@ -56,6 +58,8 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
         &world.telegram as &dyn StandIn,
         &world.discord,
         &world.slack,
+        &world.whatsapp,
+        &world.teams,
     ] {
         for (number, answer) in ["Approve once", "!approve", "Deny", "!deny"]
             .into_iter()

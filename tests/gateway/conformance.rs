@@ -9,7 +9,7 @@ use lanegate::{
     Account, Adapter, AdapterError, Gateway, Inbox, Outbound, Receipt, SendError, async_trait,
 };
 use lanegate_testkit::conformance::{self, Ability, Person, Place, StandIn, Trouble};
-use lanegate_testkit::{FakeDiscord, FakeSlack, FakeTelegram, Posted};
+use lanegate_testkit::{FakeDiscord, FakeSlack, FakeTeams, FakeTelegram, FakeWhatsApp, Posted};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -31,6 +31,29 @@ async fn discord_conforms() {
 #[tokio::test(flavor = "multi_thread")]
 async fn slack_conforms() {
     assert_eq!(conformance::run(FakeSlack::start).await.untried(), []);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn whatsapp_conforms() {
+    assert_eq!(
+        conformance::run(FakeWhatsApp::start).await.untried(),
+        [
+            Ability::Surviving(Trouble::Disconnection),
+            Ability::Streaming
+        ]
+    );
+}
+
+/// The suite sends a file to a thread, and Teams takes one only in a DM.
+#[tokio::test(flavor = "multi_thread")]
+async fn teams_conforms() {
+    assert_eq!(
+        conformance::run(FakeTeams::start).await.untried(),
+        [
+            Ability::Surviving(Trouble::Disconnection),
+            Ability::SendingFiles
+        ]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]

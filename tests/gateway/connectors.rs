@@ -68,11 +68,8 @@ async fn world_with(more: &str) -> World {
 /// Starts the program, and gives a client for its public listener.
 async fn run(world: &World) -> (Process, Api) {
     let mut gateway = Process::spawn(command(world, &["run"]));
-    let url = gateway
-        .logged_after("taking webhooks and alerts on ", 1)
-        .await;
-    gateway.logs("is running").await;
-    (gateway, Api::at(url))
+    let api = Api::public(&mut gateway).await;
+    (gateway, api)
 }
 
 fn page(from: &str, text: &str) -> Value {
@@ -452,7 +449,7 @@ async fn a_chats_data_outlives_a_restart_and_is_erased_with_its_person() {
 #[tokio::test]
 async fn a_delivery_that_fails_later_shows_in_why_and_in_the_outbox() {
     let world = world_with("").await;
-    let (mut gateway, api) = run(&world).await;
+    let (_gateway, api) = run(&world).await;
     post(&api, &page("ann", "hi")).await;
     let receipt = &answer_to(&world, "hi").await["receipt"];
     post(
@@ -471,8 +468,8 @@ async fn a_delivery_that_fails_later_shows_in_why_and_in_the_outbox() {
     assert_eq!(outbox[0]["error"], "out of range");
 
     world.cli(&["outbox", "retry", "--all"]).await;
-    gateway.logs("the text of a sent message is not kept").await;
-    assert_eq!(pager::sent(&world.path("sent.jsonl")).len(), 1);
+    world.all_sent().await;
+    assert_eq!(pager::sent(&world.path("sent.jsonl"))[1]["text"], "re: hi");
 }
 
 #[cfg(feature = "postgres")]

@@ -1,4 +1,4 @@
-//! The process dies in every window, and at seeded moments under load, on the three platforms at
+//! The process dies in every window, and at seeded moments under load, on all platforms at
 //! once. `LANEGATE_FAULT_SEED` and `LANEGATE_KILLS` make another or a longer run.
 
 // Fail points exist only in debug builds.
@@ -28,7 +28,9 @@ const PLACES: [Place; 3] = [Place::Dm, Place::Thread(1), Place::Thread(2)];
 const ON_ALL_PLATFORMS: &str = "telegram.allow_users = [7]
     discord.pace = false
     slack.pace = false
-    slack.thread_dms = false";
+    slack.thread_dms = false
+    whatsapp.pace = false
+    teams.pace = false";
 const COUNTER: &str = r#"
 def register(ctx):
     ctx.register_hook("pre_gateway_dispatch", lambda event: {"action": "allow"})
@@ -60,17 +62,21 @@ impl Run {
         run
     }
 
-    fn platforms(&self) -> [(&'static str, &dyn StandIn, &Record); 3] {
+    fn platforms(&self) -> [(&'static str, &dyn StandIn, &Record); 5] {
         let World {
             telegram,
             discord,
             slack,
+            whatsapp,
+            teams,
             ..
         } = &self.world;
         [
             ("telegram", telegram, telegram),
             ("discord", discord, discord),
             ("slack", slack, slack),
+            ("whatsapp", whatsapp, whatsapp),
+            ("teams", teams, teams),
         ]
     }
 
@@ -119,10 +125,7 @@ impl Run {
 impl World {
     /// Starts a gateway that exits with 86 when it reaches a fail point for the `passes`th time.
     fn run_until(&self, point: &str, passes: usize) -> Process {
-        Process::spawn(self.command(
-            &format!("export LANEGATE_FAIL_POINT={point}:{passes}"),
-            &["run"],
-        ))
+        self.run_after(&format!("export LANEGATE_FAIL_POINT={point}:{passes}"))
     }
 }
 
@@ -146,7 +149,9 @@ async fn only_a_death_between_a_send_and_its_receipt_makes_a_copy() {
             record.wait_for(&token(place, number)).await;
             tokio::join!(
                 run.world.telegram.all_confirmed(),
-                run.world.slack.all_acknowledged()
+                run.world.slack.all_acknowledged(),
+                run.world.whatsapp.sender().all_answered(),
+                run.world.teams.sender().all_answered()
             );
             gateway.terminate().await;
             let times = record
@@ -178,7 +183,7 @@ async fn kills_under_load_lose_and_reorder_nothing() {
     // Every third run of the gateway finishes the backlog. A message that sees four deaths is
     // rightly suspected of causing them.
     let mut deaths = 0;
-    let per_round = 3 * PLACES.len();
+    let per_round = run.platforms().len() * PLACES.len();
     for point in FAIL_POINTS.into_iter().cycle().take(kills as usize / 2) {
         // After 500 sessions in a day, the gateway would rightly wait minutes for each next one.
         run.world.discord.set_sessions_today(0);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::world::World;
 
 /// Checks the exit code too.
-async fn findings(world: &World) -> Vec<String> {
+pub(crate) async fn findings(world: &World) -> Vec<String> {
     let output = world.cli(&["doctor", "--json"]).await;
     let all: Vec<Value> = serde_json::from_str(&output.out).unwrap();
     assert_eq!(
@@ -25,7 +25,7 @@ async fn findings(world: &World) -> Vec<String> {
         .collect()
 }
 
-fn assert_has(findings: &[String], expected: &[(&str, &str)]) {
+pub(crate) fn assert_has(findings: &[String], expected: &[(&str, &str)]) {
     for (start, words) in expected {
         assert!(
             findings

@@ -4,7 +4,7 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
 use crate::support::patiently;
-use crate::world::{Process, World};
+use crate::world::{Process, TAKES_WEBHOOKS, World};
 
 pub(crate) const TOKEN: &str = "CANARY-http-token-0123456789";
 pub(crate) const LISTENING: &str =
@@ -28,6 +28,13 @@ impl Api {
     /// Waits for the gateway to listen, and returns a client for its address.
     pub(crate) async fn of(gateway: &mut Process) -> Self {
         Self::at(gateway.logged_after("listening on ", 1).await)
+    }
+
+    /// Waits for the gateway to run, and returns a client for its public listener.
+    pub(crate) async fn public(gateway: &mut Process) -> Self {
+        let address = gateway.logged_after(TAKES_WEBHOOKS, 1).await;
+        gateway.logs("is running").await;
+        Self::at(format!("http://{address}"))
     }
 
     pub(crate) fn at(url: String) -> Self {

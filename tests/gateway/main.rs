@@ -1,7 +1,14 @@
 //! The gateway from outside: the real binary against loopback servers, and the library through its public API.
 //! It is one test binary, to keep linking short.
 
-#![cfg(all(unix, feature = "discord", feature = "slack", feature = "telegram"))]
+#![cfg(all(
+    unix,
+    feature = "discord",
+    feature = "slack",
+    feature = "teams",
+    feature = "telegram",
+    feature = "whatsapp"
+))]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod abilities;
@@ -95,6 +102,7 @@ mod slack_parts;
 mod streaming;
 mod supervision;
 mod support;
+mod teams;
 mod telegram_answers;
 mod telegram_messages;
 mod telegram_webhook;
@@ -105,5 +113,6 @@ mod trust;
 mod turn_hooks;
 mod voice;
 mod webhooks;
+mod whatsapp;
 mod workspace;
 mod world;

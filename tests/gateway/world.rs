@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use lanegate_testkit::{FakeDiscord, FakeModel, FakeSlack, FakeTelegram};
+use lanegate_testkit::{FakeDiscord, FakeModel, FakeSlack, FakeTeams, FakeTelegram, FakeWhatsApp};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -22,6 +22,8 @@ pub(crate) const OTHER: i64 = 1002;
 pub(crate) const STRANGER: i64 = 6666;
 /// Every secret in these tests holds `CANARY`, so that one search finds any leak.
 pub(crate) const API_KEY: &str = "sk-CANARY-model-key";
+/// What comes before the public listener's address in the log.
+pub(crate) const TAKES_WEBHOOKS: &str = "taking webhooks and alerts on http://";
 
 /// The `PATH` of every child, which begins with the folder of the real Python interpreter. A
 /// version manager's shim takes longer to start than Python itself, and the tests start it hundreds
@@ -47,6 +49,8 @@ pub(crate) struct World {
     pub(crate) telegram: FakeTelegram,
     pub(crate) discord: FakeDiscord,
     pub(crate) slack: FakeSlack,
+    pub(crate) whatsapp: FakeWhatsApp,
+    pub(crate) teams: FakeTeams,
     pub(crate) model: FakeModel,
     pub(crate) home: TempDir,
     /// Runs the program in `embedded.rs`, which has plugins, instead of `lanegate`.
@@ -73,6 +77,8 @@ impl World {
             telegram: FakeTelegram::start().await,
             discord: FakeDiscord::start().await,
             slack: FakeSlack::start().await,
+            whatsapp: FakeWhatsApp::start().await,
+            teams: FakeTeams::start().await,
             model: FakeModel::start().await,
             home: TempDir::new().unwrap(),
             embedded: false,
@@ -97,8 +103,8 @@ impl World {
 
     /// Writes `config.toml`: the defaults that lead to the stand-ins, and then `config`.
     ///
-    /// A dotted key in `config` replaces the default of the same name. Discord and Slack are
-    /// configured only if `config` has a key of theirs.
+    /// A dotted key in `config` replaces the default of the same name. Platforms other than
+    /// Telegram are configured only if `config` has a key of theirs.
     pub(crate) fn configure(&self, config: &str) {
         let mut defaults = vec![
             ("agent.base_url", format!("'{}'", self.model.url())),
@@ -123,6 +129,45 @@ impl World {
                 ("slack.api_url", format!("'{}'", self.slack.url())),
                 ("slack.allow_users", "['U7', 'U8']".to_owned()),
             ]);
+        }
+        let has_whatsapp = config.contains("whatsapp.");
+        if has_whatsapp {
+            defaults.extend([
+                (
+                    "whatsapp.phone_number_id",
+                    format!("'{}'", FakeWhatsApp::NUMBER_ID),
+                ),
+                ("whatsapp.token", format!("'{}'", FakeWhatsApp::TOKEN)),
+                (
+                    "whatsapp.app_secret",
+                    format!("'{}'", FakeWhatsApp::APP_SECRET),
+                ),
+                (
+                    "whatsapp.verify_token",
+                    format!("'{}'", FakeWhatsApp::VERIFY_TOKEN),
+                ),
+                ("whatsapp.api_url", format!("'{}'", self.whatsapp.url())),
+                ("whatsapp.allow_users", "['497', '498']".to_owned()),
+            ]);
+        }
+        let has_teams = config.contains("teams.");
+        if has_teams {
+            let url = self.teams.url();
+            defaults.extend([
+                ("teams.app_id", format!("'{}'", FakeTeams::APP_ID)),
+                ("teams.app_secret", format!("'{}'", FakeTeams::APP_SECRET)),
+                ("teams.tenant_id", format!("'{}'", FakeTeams::TENANT_ID)),
+                ("teams.login_url", format!("'{url}'")),
+                ("teams.openid_url", format!("'{url}/openid'")),
+                ("teams.service_url", format!("'{url}/teams'")),
+                (
+                    "teams.allow_users",
+                    format!("{:?}", [7, 8].map(FakeTeams::object_id)),
+                ),
+            ]);
+        }
+        if has_whatsapp || has_teams {
+            defaults.push(("http.public_listen", "'127.0.0.1:0'".to_owned()));
         }
         let mut text = String::new();
         for (key, value) in defaults {
@@ -173,7 +218,35 @@ impl World {
 
     /// Starts the gateway, without waiting for it to connect.
     pub(crate) fn run(&self) -> Process {
-        Process::spawn(self.command("", &["run"]))
+        self.run_after("")
+    }
+
+    /// Like [`run`](Self::run), after some shell code. While the gateway listens for webhooks, those of
+    /// WhatsApp and Teams go to it.
+    pub(crate) fn run_after(&self, prelude: &str) -> Process {
+        let gateway = Process::spawn(self.command(prelude, &["run"]));
+        let senders = [self.whatsapp.sender().clone(), self.teams.sender().clone()];
+        let mut log = gateway.log.clone();
+        tokio::spawn(async move {
+            let address = |log: &String| {
+                log.split_once(TAKES_WEBHOOKS)?
+                    .1
+                    .lines()
+                    .next()?
+                    .parse()
+                    .ok()
+            };
+            let found = log.wait_for(|log| address(log).is_some()).await;
+            if let Ok(address) = found.map(|log| address(&log)) {
+                senders
+                    .iter()
+                    .for_each(|sender| sender.set_address(address));
+                // The log ends with the process, and another test's gateway may then get its port.
+                let _ = log.wait_for(|_| false).await;
+                senders.iter().for_each(|sender| sender.set_address(None));
+            }
+        });
+        gateway
     }
 
     /// Runs a command to its end.
@@ -222,7 +295,7 @@ impl World {
     ) -> Value {
         let chat = message["chat"]["id"].to_string();
         let telegram_id = message["message_id"].to_string();
-        // Discord's and Slack's ids are unique without the chat.
+        // Other platforms' ids are unique without the chat.
         let args = match message["id"].as_str().or(message["ts"].as_str()) {
             Some(id) => vec!["why", "--message", id],
             None => vec!["why", "--chat", &chat, "--message", &telegram_id],

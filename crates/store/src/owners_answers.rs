@@ -22,7 +22,7 @@ pub struct OwnersAnswer {
 pub(crate) fn record(db: &Connection, answer: &OwnersAnswer) -> Result<()> {
     let route = &answer.route;
     let account = route.account();
-    if tracking::by_receipt(db, account, &answer.message_id)?.is_some() {
+    if tracking::by_receipt(db, account, route.chat_id(), &answer.message_id)?.is_some() {
         return Ok(());
     }
     let sql = "INSERT INTO pauses VALUES ($1, $2)
@@ -50,6 +50,15 @@ pub(crate) fn record(db: &Connection, answer: &OwnersAnswer) -> Result<()> {
         "INSERT INTO announcements (platform, account, chat_id, thread_id, first_row, last_row,
                                           at, text)
                SELECT platform, account, chat_id, thread_id, id, id, settled_at, text FROM outbox
-               WHERE receipt = $3 AND progress IS NOT NULL AND platform = $1 AND account = $2";
-    db.run(sql, (platform, account.name(), &answer.message_id))
+               WHERE receipt = $4 AND progress IS NOT NULL
+                 AND platform = $1 AND account = $2 AND chat_id = $3";
+    db.run(
+        sql,
+        (
+            platform,
+            account.name(),
+            route.chat_id(),
+            &answer.message_id,
+        ),
+    )
 }

@@ -105,20 +105,27 @@ pub(crate) fn release(db: &Connection, chat: &Chat) -> Result<()> {
 pub(crate) fn by_receipt(
     db: &Connection,
     account: &Account,
+    chat_id: &str,
     receipt: &str,
 ) -> Result<Option<OutboxRow>> {
     let outbox = db.dialect().indexed("outbox", "outbox_tracked");
     let sql = format!(
         "{SELECT} FROM {outbox}
-         WHERE receipt = $3 AND progress IS NOT NULL AND platform = $1 AND account = $2"
+         WHERE receipt = $4 AND progress IS NOT NULL
+           AND platform = $1 AND account = $2 AND chat_id = $3"
     );
-    let params = (account.platform().as_str(), account.name(), receipt);
+    let params = (
+        account.platform().as_str(),
+        account.name(),
+        chat_id,
+        receipt,
+    );
     db.first(&sql, params, outbox_row)
 }
 
 fn find(db: &Connection, account: &Account, report: &DeliveryReport) -> Result<Option<OutboxRow>> {
     let Some(key) = &report.key else {
-        return by_receipt(db, account, &report.message_id);
+        return by_receipt(db, account, &report.chat_id, &report.message_id);
     };
     let (id, _) = key.split_once('-').unwrap_or_default();
     let Ok(id) = i64::from_str_radix(id, 16) else {

@@ -25,8 +25,8 @@
 //! # }
 //! ```
 //!
-//! [`FakeTelegram`], [`FakeDiscord`], [`FakeSlack`] and [`FakeModel`] are loopback servers to point
-//! a real gateway at, and [`conformance`] checks an adapter of your own.
+//! [`FakeTelegram`], [`FakeDiscord`], [`FakeSlack`], [`FakeWhatsApp`], [`FakeTeams`] and [`FakeModel`]
+//! are loopback servers to point a real gateway at, and [`conformance`] checks an adapter of your own.
 //!
 //! Everything here panics on failure, as suits a test. A wait fails after 60 seconds.
 
@@ -45,7 +45,9 @@ mod record;
 mod server;
 mod slack;
 mod socket;
+mod teams;
 mod telegram;
+mod whatsapp;
 
 pub use discord::FakeDiscord;
 pub use harness::{Exchange, Harness};
@@ -54,4 +56,6 @@ pub use posted::Posted;
 pub use record::{Fault, Record};
 pub use slack::FakeSlack;
 pub use socket::Cut;
+pub use teams::FakeTeams;
 pub use telegram::FakeTelegram;
+pub use whatsapp::FakeWhatsApp;

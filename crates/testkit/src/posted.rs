@@ -46,7 +46,7 @@ impl Posted {
         &self.id
     }
 
-    /// The text as people see it. Discord's and Slack's markup is left in.
+    /// The text as people see it. Markup is left in, except on Telegram.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -56,7 +56,7 @@ impl Posted {
         &self.chat_id
     }
 
-    /// The Slack thread, or the Telegram topic unless that is General.
+    /// The thread on Slack or Teams, or the Telegram topic unless that is General.
     pub fn thread_id(&self) -> Option<&str> {
         self.thread_id.as_deref()
     }

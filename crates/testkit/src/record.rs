@@ -47,8 +47,7 @@ impl Log {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
-    /// An error with this HTTP status, and Telegram's description or Discord's or Slack's error
-    /// code.
+    /// An error with this HTTP status, and Telegram's description or another platform's error code.
     Refuse(u16, String),
     /// A 429 with this many seconds.
     RetryAfter(u32),
@@ -73,8 +72,8 @@ impl Record {
     /// Makes the next call of a method fail. Several faults for one method apply in order, one to a
     /// call.
     ///
-    /// Methods are named like `sendMessage`,
-    /// `chat.postMessage` and `POST /channels/N/messages`.
+    /// Methods are named like `sendMessage`, `chat.postMessage` and `POST /channels/N/messages`.
+    /// [`FakeWhatsApp`](crate::FakeWhatsApp) and [`FakeTeams`](crate::FakeTeams) list theirs.
     pub fn fail_next(&self, method: &str, fault: Fault) {
         change(&self.log, |log| log.faults.push((method.to_owned(), fault)));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -93,6 +93,16 @@ pub(crate) fn text(value: &Value) -> Option<String> {
         .as_str()
         .map(str::to_owned)
         .or(value.as_i64().map(|number| number.to_string()))
+}
+
+/// A request's bearer token, or nothing.
+pub(crate) fn bearer(headers: &HeaderMap) -> &str {
+    let header = headers
+        .get("authorization")
+        .and_then(|value| value.to_str().ok());
+    header
+        .and_then(|value| value.strip_prefix("Bearer "))
+        .unwrap_or_default()
 }
 
 pub(crate) fn status(code: u16) -> StatusCode {

@@ -9,7 +9,7 @@ use crate::listener::{Api, LISTENING, answer};
 use crate::public::budgets::budget;
 use crate::support::{nth_shown, wait_until};
 use crate::workspace::UNASKED;
-use crate::world::{OTHER, STRANGER, USER, World};
+use crate::world::{OTHER, STRANGER, TAKES_WEBHOOKS, USER, World};
 
 #[tokio::test]
 async fn a_stream_a_stop_a_file_a_pause_and_a_new_session_cross_nodes() {
@@ -310,4 +310,33 @@ async fn a_hand_off_crosses_nodes() {
     cluster.telegram.say(OTHER, "/reply gladly");
     let answer = cluster.telegram.wait_for("Staff: gladly").await;
     assert_eq!(answer.chat_id(), "1001");
+}
+
+#[tokio::test]
+async fn webhooks_may_reach_any_node_and_a_waiting_send_outlives_its_own() {
+    let Some(cluster) = Cluster::new("whatsapp.pace = false\nteams.pace = false").await else {
+        return;
+    };
+    let (mut holder, mut runner) = cluster.split(&["whatsapp 497", "teams a:7"]).await;
+    holder.logs("whatsapp: connected").await;
+    let address = runner.logged_after(TAKES_WEBHOOKS, 1).await.parse().ok();
+    let (whatsapp, teams) = (&cluster.whatsapp, &cluster.teams);
+    whatsapp.sender().set_address(address);
+    teams.sender().set_address(address);
+    cluster.delivered(&teams.say(7, "a:7", "hello")).await;
+    cluster
+        .cli(&["send", "--platform", "whatsapp", "--chat", "497", "news"])
+        .await;
+    cluster.outbox_has(1, "held").await;
+    holder.process.terminate().await;
+
+    let message = whatsapp.say("497", "hello");
+    cluster
+        .why(&message, "a status", |why| {
+            why["sends"][0]["progress"] == "delivered"
+        })
+        .await;
+    assert_eq!(cluster.last_lines(), ["news", "hello"]);
+    teams.say(7, "a:7", "again");
+    assert_eq!(teams.called("send", 2).await[1]["region"], "emea");
 }

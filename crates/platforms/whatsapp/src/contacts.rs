@@ -172,7 +172,9 @@ impl Contacts {
 
     async fn link(&self, ids: Ids<'_>, known: &str) -> Result<(), InboxError> {
         for id in [ids.phone, ids.scoped].into_iter().flatten() {
-            if id != known && self.known_as(Some(id)).await?.as_deref() != Some(known) {
+            // A scoped id is linked even to itself, so that it outranks a number that shows later.
+            let is_needed = id != known || IdForm::of(id) == IdForm::Scoped;
+            if is_needed && self.known_as(Some(id)).await?.as_deref() != Some(known) {
                 self.data_of(id).set(KNOWN_AS, known).await?;
             }
         }

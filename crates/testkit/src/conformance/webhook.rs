@@ -21,10 +21,11 @@ const RETRY_GAP: Duration = Duration::from_millis(50);
 /// the gateway is down or answers with 429 or a server error.
 ///
 /// Keep one in your [`StandIn`](super::StandIn), and return it from
-/// [`webhook`](super::StandIn::webhook).
+/// [`webhook`](super::StandIn::webhook). Its clones share one queue.
+#[derive(Clone)]
 pub struct WebhookSender {
     queue: Arc<watch::Sender<Queue>>,
-    _task: AbortOnDropHandle<()>,
+    _task: Arc<AbortOnDropHandle<()>>,
 }
 
 #[derive(Default)]
@@ -43,19 +44,30 @@ impl WebhookSender {
         let task = tokio::spawn(keep_sending(path.to_owned(), queue.clone()));
         Self {
             queue,
-            _task: AbortOnDropHandle::new(task),
+            _task: Arc::new(AbortOnDropHandle::new(task)),
         }
     }
 
     /// Queues a request, and waits until the gateway has answered it. While the gateway is down, it
     /// returns at once.
     pub async fn send(&self, request: Request) {
+        self.queue(request);
+        let is_done = |queue: &Queue| queue.address.is_none() || queue.requests.is_empty();
+        let done = when(&self.queue, |queue| is_done(queue).then_some(()));
+        patiently("the webhook to answer", done).await;
+    }
+
+    /// Queues a request, and returns at once.
+    pub fn queue(&self, request: Request) {
         self.queue.send_modify(|queue| {
             queue.last = Some(request.clone());
             queue.requests.push_back(request);
         });
-        let is_done = |queue: &Queue| queue.address.is_none() || queue.requests.is_empty();
-        let done = when(&self.queue, |queue| is_done(queue).then_some(()));
+    }
+
+    /// Waits until the gateway has answered every request.
+    pub async fn all_answered(&self) {
+        let done = when(&self.queue, |queue| queue.requests.is_empty().then_some(()));
         patiently("the webhook to answer", done).await;
     }
 
@@ -65,8 +77,9 @@ impl WebhookSender {
         self.send(last.expect("a request was sent before")).await;
     }
 
-    /// Sets where the gateway listens, or `None` while it is down.
-    pub(super) fn set_address(&self, address: Option<SocketAddr>) {
+    /// Sets where the gateway listens, or `None` while it is down. The conformance suite does this
+    /// itself.
+    pub fn set_address(&self, address: Option<SocketAddr>) {
         self.queue.send_modify(|queue| queue.address = address);
     }
 }
