@@ -159,9 +159,15 @@ async fn only_a_death_between_a_send_and_its_receipt_makes_a_copy() {
                 .iter()
                 .filter(|posted| posted.text().contains(&token(place, number)))
                 .count();
-            // Discord drops a repeat by its nonce.
-            let is_copied = point == "after_send" && name != "discord";
-            assert_eq!(times, if is_copied { 2 } else { 1 }, "{name}, {point}");
+            let expected = match (point, name) {
+                // Discord drops a repeat by its nonce.
+                ("after_send", "discord") => 1..=1,
+                // WhatsApp's status may settle the send before it is repeated.
+                ("after_send", "whatsapp") => 1..=2,
+                ("after_send", _) => 2..=2,
+                _ => 1..=1,
+            };
+            assert!(expected.contains(&times), "{name}, {point}: {times}");
         }
     }
 }
