@@ -25,4 +25,5 @@ built_in! {
     "slack" => slack::connector::SlackConnector,
     "whatsapp" => whatsapp::connector::WhatsAppConnector,
     "teams" => teams::connector::TeamsConnector,
+    "matrix" => matrix::connector::MatrixConnector,
 }

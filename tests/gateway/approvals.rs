@@ -52,14 +52,14 @@ async fn a_press_or_a_typed_answer_passes_the_held_lane_on_every_platform() {
     .await;
     let mut gateway = world.run();
     gateway.logs("discord: connected").await;
-    let place = Place::Thread(1);
+    let thread = Place::Thread(1);
     let mut expected = 0;
-    for platform in [
-        &world.telegram as &dyn StandIn,
-        &world.discord,
-        &world.slack,
-        &world.whatsapp,
-        &world.teams,
+    for (platform, place) in [
+        (&world.telegram as &dyn StandIn, thread),
+        (&world.discord, thread),
+        (&world.slack, thread),
+        (&world.whatsapp, Place::Dm),
+        (&world.teams, thread),
     ] {
         for (number, answer) in ["Approve once", "!approve", "Deny", "!deny"]
             .into_iter()

@@ -33,13 +33,16 @@ async fn slack_conforms() {
     assert_eq!(conformance::run(FakeSlack::start).await.untried(), []);
 }
 
+/// The suite reacts and offers buttons in a group, and WhatsApp has those only in a DM.
 #[tokio::test(flavor = "multi_thread")]
 async fn whatsapp_conforms() {
     assert_eq!(
         conformance::run(FakeWhatsApp::start).await.untried(),
         [
             Ability::Surviving(Trouble::Disconnection),
-            Ability::Streaming
+            Ability::Streaming,
+            Ability::Reacting,
+            Ability::Buttons
         ]
     );
 }

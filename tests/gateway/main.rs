@@ -67,6 +67,8 @@ mod ledger;
 mod listener;
 mod listener_limits;
 mod logs;
+#[cfg(feature = "matrix")]
+mod matrix;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod media;

@@ -51,12 +51,17 @@ pub struct List(pub Vec<String>);
 
 impl<'de> Deserialize<'de> for List {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let is_separator = |c: char| matches!(c, ',' | ';') || c.is_whitespace();
         let mut words = Vec::new();
         for item in items(deserializer)? {
-            for word in text::<D::Error>(item)?.split(is_separator) {
-                if !word.is_empty() {
-                    words.push(word.to_owned());
+            for piece in text::<D::Error>(item)?
+                .split([',', ';', '\n'])
+                .map(str::trim)
+            {
+                // The end of a phone number such as `+49 151…` could be someone else's whole number.
+                if piece.starts_with('+') {
+                    words.push(piece.to_owned());
+                } else {
+                    words.extend(piece.split_whitespace().map(str::to_owned));
                 }
             }
         }

@@ -58,8 +58,8 @@ pub mod webhook;
 
 pub use adapter::{
     Adapter, AdapterData, AdapterError, Chunk, CommandInfo, Delivery, Download, Edits, FetchError,
-    Files, Mentions, NewThreads, Outbound, Pace, Reactions, Receipt, SendError, Status, Statuses,
-    Streams, Thread, Threads,
+    Files, Mentions, NewThreads, Outbound, Pace, Reactions, Receipt, RecordChanges, Records,
+    SendError, Status, Statuses, Streams, Thread, Threads,
 };
 pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;

@@ -75,7 +75,8 @@ pub trait Webhook: Send + Sync {
 
     /// Whether a request that has reached another account of this platform is for this one too. It
     /// is for platforms on which several bots share one address. Both accounts must then
-    /// [accept](Self::verify) the request, and each ingests it.
+    /// [accept](Self::verify) the request. The one that it has reached ingests it only if this is true
+    /// for that one too.
     fn also_takes(&self, _request: &Request) -> bool {
         false
     }

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use lanegate_core::host::{DataHost, DataKey};
-use lanegate_core::{InboxError, async_trait};
+use lanegate_core::host::{DataHost, DataKey, RecordChange, RecordKey};
+use lanegate_core::{Account, InboxError, async_trait};
 use lanegate_store::Store;
 
 /// Adapters are built before the store is opened, so they get this, and it gets the store later.
@@ -43,5 +43,32 @@ impl DataHost for DataStore {
             .remove_adapter_value(key)
             .await
             .map_err(InboxError::new)
+    }
+
+    async fn record(&self, account: Account, key: RecordKey) -> Result<Option<String>, InboxError> {
+        let found = self.store()?.adapter_record(account, key).await;
+        found.map_err(InboxError::new)
+    }
+
+    async fn records(
+        &self,
+        account: Account,
+        collection: String,
+        limit: u32,
+    ) -> Result<Vec<String>, InboxError> {
+        let found = self
+            .store()?
+            .adapter_records(account, collection, limit)
+            .await;
+        found.map_err(InboxError::new)
+    }
+
+    async fn change_records(
+        &self,
+        account: Account,
+        changes: Vec<RecordChange>,
+    ) -> Result<(), InboxError> {
+        let changed = self.store()?.change_adapter_records(account, changes).await;
+        changed.map_err(InboxError::new)
     }
 }

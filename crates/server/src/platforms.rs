@@ -74,8 +74,7 @@ async fn serve(
     let request = read(request).await?;
     let problem = match verify(webhook, &request).await {
         Verdict::Accept => {
-            let is_stored = app.gateway.relay(account.clone(), webhook, &request);
-            if is_stored.await? && share(app, &account, &request).await? {
+            if store(app, &account, webhook, &request).await? {
                 return Ok(StatusCode::OK.into_response());
             }
             let reason = format!("{MAX_RELAYED} requests are waiting already. Try again later");
@@ -114,22 +113,27 @@ async fn verify(webhook: &dyn Webhook, request: &Request) -> Verdict {
     })
 }
 
-/// Stores an accepted request for the platform's other accounts that take it too. Returns false if
-/// one of them has no room for it.
-async fn share(app: &App, first: &Account, request: &Request) -> Result<bool> {
+/// Stores an accepted request for each of the platform's accounts that takes it, or else for the one
+/// that it has reached. Returns false if one of them has no room for it.
+async fn store(app: &App, first: &Account, own: &dyn Webhook, request: &Request) -> Result<bool> {
     let services = app.gateway.services();
     let is_sibling = |other: &&Account| other.platform() == first.platform() && *other != first;
+    let mut is_taken = false;
+    let mut have_room = true;
     for account in services.settings.policies.keys().filter(is_sibling) {
         let adapter = app.gateway.adapter(account);
         if let Some(webhook) = adapter.as_ref().and_then(|adapter| adapter.webhook())
             && webhook.also_takes(request)
             && verify(webhook, request).await == Verdict::Accept
-            && !app.gateway.relay(account.clone(), webhook, request).await?
         {
-            return Ok(false);
+            is_taken = true;
+            have_room &= app.gateway.relay(account.clone(), webhook, request).await?;
         }
     }
-    Ok(true)
+    if !is_taken || own.also_takes(request) {
+        have_room &= app.gateway.relay(first.clone(), own, request).await?;
+    }
+    Ok(have_room)
 }
 
 async fn read(http: HttpRequest) -> Result<Request> {

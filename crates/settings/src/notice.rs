@@ -15,6 +15,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray, VariantNames};
 pub enum Notice {
     QueueFull,
     TooOld,
+    Unreadable,
     Paused,
     GuardFailed,
     Interrupted,
@@ -186,6 +187,10 @@ impl Notice {
             Self::TooOld => {
                 "I was away for over a day, and have skipped older messages. Please send them \
                  again."
+            }
+            Self::Unreadable => {
+                "I could not decrypt a message from you. If it was for me, please send it again. \
+                 If that fails too, check that your app shares its keys with unverified devices."
             }
             Self::Paused => "I am paused for now. Please try again later.",
             Self::GuardFailed => {

@@ -3,6 +3,7 @@
 //! Each method of [`Store`] is one whole transaction over plain data, and no SQL leaves this crate.
 //! The statements are written once, and run on both SQLite and PostgreSQL.
 
+mod adapter_records;
 mod adapters;
 mod approvals;
 mod audit;

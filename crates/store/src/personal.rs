@@ -373,7 +373,9 @@ fn find_sessions(db: &Connection, footprint: &mut Footprint) -> Result<()> {
         if *source.platform() != footprint.platform || !(has_begun_it || has_spoken) {
             continue;
         }
-        if source.chat_type() == ChatType::Dm && !others_have_written(db, &source, user)? {
+        if source.chat_type() == ChatType::Dm
+            && !others_have_written(db, footprint, source.chat_id())?
+        {
             footprint.chats.push(source.chat_id().to_owned());
         }
         if has_begun_it && !others_have_spoken {
@@ -382,15 +384,22 @@ fn find_sessions(db: &Connection, footprint: &mut Footprint) -> Result<()> {
             footprint.shared_sessions.push(id);
         }
     }
+    // On some platforms a DM has its person's id. A stranger's has no session, but may have data.
+    if !footprint.chats.contains(user) && !others_have_written(db, footprint, user)? {
+        footprint.chats.push(user.clone());
+    }
     Ok(())
 }
 
-/// Whether anyone but `user` has written in the chat of `source`.
-fn others_have_written(db: &Connection, source: &SessionSource, user: &str) -> Result<bool> {
+/// Whether anyone but the footprint's user has written in a chat.
+fn others_have_written(db: &Connection, footprint: &Footprint, chat_id: &str) -> Result<bool> {
     let inbox = db.dialect().indexed("inbox", "inbox_by_chat");
     let sql =
         format!("SELECT 1 FROM {inbox} WHERE chat_id = $1 AND platform = $2 AND user_id != $3");
-    db.exists(&sql, (source.chat_id(), source.platform().as_str(), user))
+    db.exists(
+        &sql,
+        (chat_id, footprint.platform.as_str(), &footprint.user),
+    )
 }
 
 /// Removes the user's id and name from a session's source, if it is theirs.

@@ -74,6 +74,12 @@ const SWEEPS: &[(&str, Duration)] = &[
         CHAT_DATA_LIFETIME,
     ),
     (
+        "DELETE FROM adapter_records WHERE (platform, account, collection, key) IN
+           (SELECT platform, account, collection, key FROM adapter_records
+            WHERE expires_at < $1 LIMIT 1000)",
+        Duration::ZERO,
+    ),
+    (
         "DELETE FROM announcements WHERE at < $1
            AND id IN (SELECT id FROM announcements ORDER BY id LIMIT 1000)",
         RETENTION,

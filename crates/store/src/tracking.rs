@@ -159,7 +159,7 @@ fn apply(db: &Connection, row: OutboxRow, report: &DeliveryReport) -> Result<Rep
         let sql = "UPDATE outbox
                    SET state = 'held', progress = 'waiting', receipt = NULL, settled_at = NULL,
                        error = $2, queued_at = queued_at + 1, not_before = $3, revision = revision + 1
-                   WHERE id = $1";
+                   WHERE id = $1 AND state != 'dropped'";
         db.run(sql, (row.id, reason, now))?;
         return Ok(Reported::Changed(Box::new(row)));
     }
@@ -167,7 +167,7 @@ fn apply(db: &Connection, row: OutboxRow, report: &DeliveryReport) -> Result<Rep
     let sql = "UPDATE outbox
                SET state = $2, progress = $3, receipt = $4, error = $5, revision = revision + 1,
                    settled_at = CASE WHEN state = $2 THEN settled_at ELSE $6 END
-               WHERE id = $1";
+               WHERE id = $1 AND state != 'dropped'";
     let state = if error.is_some() { "failed" } else { "sent" };
     let receipt = &report.message_id;
     db.run(

@@ -63,6 +63,7 @@ async fn a_file_waits_for_consent_through_a_crash_and_holds_up_nothing() {
         let card = teams.wait_for("report.txt").await;
         world.outbox_has(1, "held").await;
         world.delivered(&teams.say(ANN, DM, "meanwhile")).await;
+        world.cli(&["outbox", "retry", "--all"]).await;
         gateway.kill().await;
 
         let _gateway = world.run();
@@ -82,7 +83,8 @@ async fn a_declined_file_is_not_uploaded() {
     send_file(&world, DM, "report.txt", b"figures").await;
     let card = world.teams.wait_for("report.txt").await;
     world.teams.answer_offer(ANN, &card, false);
-    world.teams.wait_for("could not send the file").await;
+    world.explains("the person has declined a file").await;
+    world.all_sent().await;
     assert!(world.teams.called("upload", 0).await.is_empty());
 }
 

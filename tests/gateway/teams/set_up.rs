@@ -1,6 +1,6 @@
 //! `init`, `doctor`, `import`, and a second bot.
 
-use lanegate_testkit::FakeTeams;
+use lanegate_testkit::{FakeTeams, Fault};
 use serde_json::json;
 
 use super::{ANN, DM, ON, running};
@@ -57,6 +57,13 @@ async fn doctor_names_the_usual_mistakes() {
         ("ok teams", "can sign"),
     ];
     assert_has(&findings(&world).await, &fine);
+    world
+        .teams
+        .fail_next("member", Fault::Refuse(401, "BotNotRegistered".into()));
+    assert_has(
+        &findings(&world).await,
+        &[("warning teams", "agrees with multi_tenant")],
+    );
     for (config, words) in [
         (
             "app_secret = 'CANARY-wrong'".to_owned(),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{ANN, DM, running};
 use crate::listener::{Api, answer};
 use crate::support::texts;
+use crate::world::World;
 
 async fn post(api: &Api, token: &str, activity: &Value) -> u16 {
     let request = api.request("POST", "/platforms/teams").bearer_auth(token);
@@ -101,12 +102,16 @@ async fn a_new_key_is_fetched_but_unknown_ones_cause_no_flood() {
 
 #[tokio::test]
 async fn without_the_keys_a_request_is_to_be_sent_again() {
-    let (world, mut gateway) = running("").await;
-    let api = Api::public(&mut gateway).await;
+    let world = World::new("").await;
     let teams = &world.teams;
-    teams.fail_next("keys", Fault::Refuse(500, String::new()));
+    world.configure(&format!("teams.openid_url = '{}/nothing'", teams.url()));
+    let mut gateway = world.run();
+    let api = Api::public(&mut gateway).await;
+    gateway.logs("Microsoft's keys cannot be fetched").await;
     let hello = teams.activity(ANN, DM, json!({ "text": "hello" }));
     assert_eq!(post(&api, &teams.token(json!({})), &hello).await, 503);
+    world.configure(super::ON);
+    crate::reload::reload(&mut gateway).await;
     teams.push(&hello);
     teams.wait_for("re: hello").await;
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ANN, running};
+use super::{ANN, hours_ago, running};
 use crate::support::assert_fields;
 use crate::world::World;
 
@@ -61,17 +61,57 @@ async fn the_next_owner_of_a_number_gets_neither_the_access_nor_the_chat() {
     world.written_by(Some(ANN), "DE.1", "replied").await;
     let why = world.written_by(Some(ANN), "DE.9", "pairing_offered").await;
     assert_fields(&why, &json!({ "user_id": "DE.9", "chat_id": "DE.9" }));
+    world.written_by(None, "DE.1", "replied").await;
+    assert_fields(
+        &world.last_request(),
+        &json!({ "recipient": "DE.1", "to": null }),
+    );
+}
+
+#[tokio::test]
+async fn a_number_that_was_left_stays_so_when_an_old_change_comes_again() {
+    let (world, _gateway) = running("").await;
+    let change = |old: &str, new: &str, hours| {
+        let mut fields = hours_ago(hours);
+        fields["from_user_id"] = Value::Null;
+        world
+            .whatsapp
+            .say_with(old, "system", json!({ "wa_id": new }), fields);
+    };
+    change(ANN, "4911", 2);
+    change("4911", "4922", 1);
+    world.written_by(Some(ANN), "DE.9", "pairing_offered").await;
+    world.written_by(Some("4922"), "DE.3", "replied").await;
+    change("4911", "4933", 2);
+    world.whatsapp.sender().all_answered().await;
+
+    // A send may name the person's new number, too.
+    world.send_to("4922", "news").await;
+    assert_eq!(world.whatsapp.wait_for("news").await.chat_id(), "4922");
 }
 
 #[tokio::test]
 async fn erasing_a_person_leaves_none_of_their_ids() {
     let (world, gateway) = running("").await;
     world.ask(ANN, "hello").await;
+    world.ask("4966", "I am a stranger").await;
     gateway.terminate().await;
+    world
+        .cli(&["users", "erase", "whatsapp", "4966", "--yes"])
+        .await;
     let erased = world
         .cli(&["users", "erase", "whatsapp", ANN, "--yes"])
         .await;
     assert_eq!(erased.code, Some(0), "{}", erased.err);
     let stored = std::fs::read(world.path("lanegate.db")).unwrap();
-    assert!(!String::from_utf8_lossy(&stored).contains("DE.497"));
+    assert!(!String::from_utf8_lossy(&stored).contains("DE.49"));
+}
+
+#[tokio::test]
+async fn a_number_that_is_written_with_spaces_lets_no_other_in() {
+    let (world, mut gateway) = running("whatsapp.allow_users = ['+49 1519999']").await;
+    gateway.logs("`+49 1519999` matches nothing").await;
+    world
+        .written_by(Some("1519999"), "US.1", "pairing_offered")
+        .await;
 }

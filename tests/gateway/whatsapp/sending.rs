@@ -129,7 +129,7 @@ async fn choices_come_as_buttons_or_as_a_list_or_at_worst_as_text() {
 
     whatsapp.fail_next("messages", Fault::Refuse(400, "131009".into()));
     let (message, offered) = offer("Which size?", json!(["Small", "Large"])).await;
-    let (_, command) = offered.text().split_once("Large: ").unwrap();
+    let (_, command) = offered.text().split_once("Large: send ").unwrap();
     whatsapp.say(ANN, command.lines().next().unwrap());
     assert_contains_all(&world.result_of(&message).await.to_string(), &["Large"]);
 }

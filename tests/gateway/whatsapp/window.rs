@@ -76,11 +76,13 @@ async fn a_short_send_goes_in_the_template_and_a_long_one_is_announced_once() {
 
     world.send_to(ANN, &"word ".repeat(1000)).await;
     world.outbox_has(2, "held").await;
+    world.send_to(ANN, "Another").await;
+    world.whatsapp.wait_for("News: Another").await;
     world.ask(ANN, "go on").await;
     let shown = world.last_lines();
     assert_eq!(shown.last().unwrap(), "go on");
     assert!(shown[1].starts_with("News: word") && shown[1].ends_with('…'));
-    assert_eq!(shown[2..4].concat().matches("word").count(), 1000);
+    assert_eq!(shown[3..5].concat().matches("word").count(), 1000);
 }
 
 #[tokio::test]

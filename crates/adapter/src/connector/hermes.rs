@@ -18,9 +18,9 @@ pub struct Hermes {
     // The gateway's own crates read these fields. They are not stable API.
     #[doc(hidden)]
     pub name: Option<&'static str>,
-    /// Hermes's name for a required key, and ours.
+    /// Hermes's name for a credential, and ours.
     #[doc(hidden)]
-    pub required: Vec<(&'static str, &'static str)>,
+    pub credentials: Vec<(&'static str, &'static str)>,
     #[doc(hidden)]
     pub word_for_chats: &'static str,
     #[doc(hidden)]
@@ -60,7 +60,7 @@ impl Hermes {
     pub fn new(word_for_chats: &'static str) -> Self {
         Self {
             name: None,
-            required: Vec::new(),
+            credentials: Vec::new(),
             word_for_chats,
             user_lists: UserLists::OwnAndGateway,
             is_id: |entry| entry.parse::<i64>().is_ok(),
@@ -78,10 +78,10 @@ impl Hermes {
         self
     }
 
-    /// Reads the required key `ours` from the key that Hermes calls `theirs`, or from the variable
+    /// Reads the credential `ours` from the key that Hermes calls `theirs`, or from the variable
     /// `NAME_THEIRS`.
-    pub fn required(mut self, theirs: &'static str, ours: &'static str) -> Self {
-        self.required.push((theirs, ours));
+    pub fn credential(mut self, theirs: &'static str, ours: &'static str) -> Self {
+        self.credentials.push((theirs, ours));
         self
     }
 

@@ -199,6 +199,10 @@ impl InboxHost for CodeWatcher {
     }
 
     async fn would_answer(&self, message: Inbound) -> Result<bool, InboxError> {
+        // Nobody has access yet, and on some platforms the bot must agree to the DM for the code.
+        if message.source().chat_type() == ChatType::Dm {
+            return Ok(true);
+        }
         self.inbox.would_answer(message).await
     }
 

@@ -56,7 +56,7 @@ pub(super) struct Args {
     /// The model's key
     #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
-    /// Your user id on the platform. Without it, you send the bot a code
+    /// Your user id on the platform. Without it, you send the bot a code, unless it receives by webhook
     #[arg(long, value_name = "ID")]
     admin: Option<String>,
     /// How long to wait for that code
@@ -216,8 +216,11 @@ impl Setup<'_> {
         }
         if !has_admin {
             let advice = if has_webhook {
-                "Write to the running bot, find your id with `lanegate why`, \
-                 and run `lanegate init --admin ID`."
+                &format!(
+                    "Write to the running bot, find your id with `lanegate why`, \
+                     and run `lanegate init --platform {} --admin ID`.",
+                    descriptor.name
+                )
             } else {
                 "Run `lanegate init` again while no gateway runs, or with --admin ID."
             };

@@ -17,7 +17,13 @@ use self::json::JsonLines;
 use self::output::{FlushGuard, Output};
 
 /// These crates log whole replies, and the gateway reports their errors itself.
-const SILENCED_CRATES: [&str; 2] = ["agent_client_protocol", "rmcp"];
+const SILENCED_CRATES: [&str; 5] = [
+    "agent_client_protocol",
+    "matrix_sdk",
+    "rmcp",
+    "ruma",
+    "vodozemac",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {

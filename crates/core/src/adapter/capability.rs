@@ -124,6 +124,11 @@ impl Download {
         Ok(())
     }
 
+    /// Removes and returns the bytes so far, so that they can be decrypted and pushed again.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
+
     /// Names the file, on a platform that tells its name only when it is fetched.
     pub fn set_name(&mut self, name: &str) {
         self.name = Some(name.to_owned());

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::{DataHost, DataKey};
-use crate::{Account, InboxError};
+use crate::{Account, InboxError, Records};
 
 const MAX_KEY_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 64 << 10;
@@ -53,6 +53,14 @@ impl AdapterData {
         Self {
             chat_id: Some(chat_id.into()),
             ..self.clone()
+        }
+    }
+
+    /// The account's larger collections.
+    pub fn records(&self) -> Records {
+        Records {
+            host: self.host.clone(),
+            account: self.account.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod capability;
 mod data;
 mod outbound;
+mod records;
 mod thread;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub use self::data::AdapterData;
 pub use self::outbound::{
     Cause, Chunk, Delivery, Outbound, OutboundFields, Pace, Receipt, SendError,
 };
+pub use self::records::{RecordChanges, Records};
 pub use self::thread::{Thread, Threads};
 use crate::webhook::Webhook;
 use crate::{Account, Finding, Inbox, Reply, Route};

@@ -1,6 +1,6 @@
 //! What an adapter is given to send, and what it answers.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::{Button, Route, SendKind};
 
@@ -54,6 +54,17 @@ impl Outbound {
     /// may have grown between two attempts.
     pub fn idempotency_key(&self) -> &str {
         &self.0.idempotency_key
+    }
+
+    /// When it was queued, or last retried by the owner. All chunks of a reply have the same time.
+    pub fn queued_at(&self) -> SystemTime {
+        self.0.queued_at
+    }
+
+    /// A number that rises whenever its text changes, as that of a streamed answer does. While it is 0,
+    /// no attempt has had another text.
+    pub fn revision(&self) -> u32 {
+        self.0.revision
     }
 
     /// Where it goes. Never send it anywhere else.
@@ -261,6 +272,8 @@ impl Outbound {
 pub struct OutboundFields {
     pub id: i64,
     pub idempotency_key: String,
+    pub queued_at: SystemTime,
+    pub revision: u32,
     pub route: Route,
     pub kind: SendKind,
     pub text: String,

@@ -152,12 +152,40 @@ pub struct DataKey {
     pub key: String,
 }
 
+/// Where one of an account's [`Records`](crate::Records) is stored.
+#[derive(Clone, Debug)]
+pub struct RecordKey {
+    pub collection: String,
+    pub key: String,
+}
+
+#[derive(Clone)]
+pub enum RecordChange {
+    /// With the value and its lifetime.
+    Set(RecordKey, String, Option<std::time::Duration>),
+    Remove(RecordKey),
+    /// With the beginning of the collections' names.
+    Clear(String),
+}
+
 /// The gateway's side of [`AdapterData`]. Values are JSON.
 #[async_trait]
 pub trait DataHost: Send + Sync + 'static {
     async fn get(&self, key: DataKey) -> Result<Option<String>, InboxError>;
     async fn set(&self, key: DataKey, json: String) -> Result<(), InboxError>;
     async fn remove(&self, key: DataKey) -> Result<(), InboxError>;
+    async fn record(&self, account: Account, key: RecordKey) -> Result<Option<String>, InboxError>;
+    async fn records(
+        &self,
+        account: Account,
+        collection: String,
+        limit: u32,
+    ) -> Result<Vec<String>, InboxError>;
+    async fn change_records(
+        &self,
+        account: Account,
+        changes: Vec<RecordChange>,
+    ) -> Result<(), InboxError>;
 }
 
 /// The gateway's side of a [`Draft`](crate::Draft).

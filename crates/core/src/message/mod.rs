@@ -51,6 +51,7 @@ pub struct Inbound {
     pub(crate) alert: Option<Box<Alert>>,
     pub(crate) run: Option<Box<Run>>,
     is_forwarded: bool,
+    unreadable: Option<String>,
     is_edited: bool,
     dedupe_key: Option<String>,
     change_key: Option<String>,
@@ -84,6 +85,8 @@ struct Fields {
     run: Option<Box<Run>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_forwarded: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unreadable: Option<String>,
     #[serde(skip)]
     is_edited: bool,
     #[serde(skip)]
@@ -113,6 +116,7 @@ impl Inbound {
             alert: None,
             run: None,
             is_forwarded: false,
+            unreadable: None,
             is_edited: false,
             dedupe_key: None,
             change_key: None,
@@ -124,6 +128,24 @@ impl Inbound {
     pub fn press(source: SessionSource, press_id: impl Into<String>, token: &str) -> Self {
         Self::new(source, press_id, format!("/{PRESS_COMMAND} {token}"))
             .with_addressee(Addressee::Bot)
+    }
+
+    /// A message that cannot be read at all, as when its key is missing. It starts no turn. A sender
+    /// who has access is asked to send it again, and `lanegate why` shows the reason.
+    pub fn unreadable(
+        source: SessionSource,
+        message_id: impl Into<String>,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self {
+            unreadable: Some(reason.into()),
+            ..Self::new(source, message_id, "").with_addressee(Addressee::Bot)
+        }
+    }
+
+    /// The reason that was given to [`unreadable`](Self::unreadable).
+    pub fn why_unreadable(&self) -> Option<&str> {
+        self.unreadable.as_deref()
     }
 
     /// Makes this a change to the earlier message with the same id, instead of a new message.

@@ -124,12 +124,12 @@ impl BotSettings<'_, '_> {
         let mut written = self.source.text(&written);
         let mut tokens = Vec::new();
         let mut missing = None;
-        for key in descriptor.keys.iter().filter(|key| key.is_required) {
+        for key in &descriptor.keys {
             let usual_name = format!("{platform}_{}", key.name).to_uppercase();
             let variable = key.variable.unwrap_or(&usual_name);
             let renamed = self
                 .hermes
-                .required
+                .credentials
                 .iter()
                 .find(|(_, ours)| *ours == key.name);
             let value = match renamed {
@@ -137,6 +137,7 @@ impl BotSettings<'_, '_> {
                     let setting = self.setting(theirs, theirs);
                     self.source.text(&setting)
                 }
+                None if !key.is_required => continue,
                 None => self.source.variables.remove(variable).or(written.take()),
             };
             match value {
@@ -145,6 +146,7 @@ impl BotSettings<'_, '_> {
                     variable: self.source.variable_name(variable),
                     value,
                 }),
+                None if !key.is_required => {}
                 None if tokens.is_empty() => return None,
                 None => missing = Some(key.name.replace('_', " ")),
             }

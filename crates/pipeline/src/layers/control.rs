@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lanegate_core::{MessageEvent, Outcome, PRESS_COMMAND, SendKind};
+use lanegate_core::{ChatType, MessageEvent, Outcome, PRESS_COMMAND, SendKind};
 use lanegate_store::RETENTION;
 use lanegate_util::Millis;
 
@@ -16,6 +16,7 @@ use crate::{Busy, Notice, Outgoing, Response, Services};
 
 const MAX_BACKLOG_AGE: Duration = Duration::from_secs(24 * 3600);
 const BACKLOG_NOTICE_INTERVAL: Duration = Duration::from_secs(3600);
+const UNREADABLE_NOTICE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(crate) struct Control;
 
@@ -41,6 +42,10 @@ impl Stage for Control {
         if age > MAX_BACKLOG_AGE && !verdicts.is_timely && message.run().is_none() {
             step.end_with("refused", "it is over 24 hours old");
             return Ok(too_old(services, &message));
+        }
+        if let Some(reason) = message.inbound().why_unreadable() {
+            step.end_with("refused", format!("it cannot be read: {reason}"));
+            return Ok(unreadable(services, &message));
         }
         if job.is_behind_parked_turn {
             job.keep_verdict(|kept| kept.is_timely = true);
@@ -113,6 +118,19 @@ fn too_old(services: &Services, message: &MessageEvent) -> Response {
     let key = format!("too_old {}", message.route());
     Response::refused().sending(Outgoing {
         once: Some((key, BACKLOG_NOTICE_INTERVAL)),
+        ..Outgoing::new(SendKind::Notice, notice)
+    })
+}
+
+/// In a group, such messages may not be meant for the bot, so they get a notice less often.
+fn unreadable(services: &Services, message: &MessageEvent) -> Response {
+    let notice = services.settings.notices.say(Notice::Unreadable, &[]);
+    let interval = match message.source().chat_type() {
+        ChatType::Dm => UNREADABLE_NOTICE_INTERVAL,
+        _ => BACKLOG_NOTICE_INTERVAL,
+    };
+    Response::refused().sending(Outgoing {
+        once: Some((format!("unreadable {}", message.route()), interval)),
         ..Outgoing::new(SendKind::Notice, notice)
     })
 }

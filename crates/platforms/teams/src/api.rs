@@ -107,6 +107,18 @@ impl Api {
         Ok(self.default_url.clone())
     }
 
+    /// Whether the service refuses the bot's token. It asks about a chat that does not exist, so any
+    /// other error is fine.
+    pub(crate) async fn refuses_token(&self) -> Result<Option<Failure>, Failure> {
+        let path = ["v3", "conversations", "a:none", "members", "none"];
+        let request = self.http.get(under(&self.default_url, &path)).await?;
+        let response = self
+            .http
+            .send(request.bearer_auth(self.login.token().await?))
+            .await?;
+        Ok((response.status() == 401).then(|| errors::of_call(&response)))
+    }
+
     /// Sends a new activity.
     pub(crate) async fn post(&self, route: &Route, activity: &Value) -> Result<Receipt, SendError> {
         let created = self

@@ -76,9 +76,9 @@ impl Connector for TeamsConnector {
             .default("https://api.botframework.com")
             .help("The issuer of requests' tokens. Government clouds have another.");
         let hermes = Hermes::new("channels")
-            .required("client_id", "app_id")
-            .required("client_secret", "app_secret")
-            .required("tenant_id", "tenant_id")
+            .credential("client_id", "app_id")
+            .credential("client_secret", "app_secret")
+            .credential("tenant_id", "tenant_id")
             .ids(|id| is_guid(id) || is_chat_id(id));
 
         Descriptor::new("teams", "Microsoft Teams")

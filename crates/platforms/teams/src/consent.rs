@@ -2,7 +2,7 @@
 //!
 //! Meanwhile the file waits in the outbox, and only the state of the offer is stored here.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use lanegate_adapter::Failure;
 use lanegate_adapter::connector::Url;
@@ -18,13 +18,15 @@ use crate::send::with_attachment;
 
 const OFFERS: &str = "offers";
 const MAX_OFFERS: usize = 20;
+/// By then its send has been given up.
+const LIFETIME: Duration = Duration::from_hours(31 * 24);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(240);
 const WAITS: &str = "it waits for the person to accept the file";
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Offer {
-    /// The send's idempotency key.
-    key: String,
+    send_id: i64,
+    made_at: SystemTime,
     card_id: Option<String>,
     stage: Stage,
 }
@@ -66,7 +68,7 @@ impl Offers {
             _ => Stage::Declined,
         };
         let is_answered = |offer: &&mut Offer| {
-            answer["context"]["send"] == offer.key
+            answer["context"]["send"] == offer.send_id
                 && matches!(offer.stage, Stage::Posting | Stage::Open)
         };
         self.change(chat_id, |offers| {
@@ -78,25 +80,25 @@ impl Offers {
     }
 
     async fn all(&self, chat_id: &str) -> Result<Vec<Offer>, InboxError> {
-        Ok(self
-            .data
-            .chat(chat_id)
-            .get(OFFERS)
-            .await?
-            .unwrap_or_default())
+        let stored = self.data.chat(chat_id).get(OFFERS).await?;
+        let mut offers: Vec<Offer> = stored.unwrap_or_default();
+        offers.retain(|offer| offer.made_at.elapsed().unwrap_or_default() < LIFETIME);
+        Ok(offers)
     }
 
     async fn put(&self, chat_id: &str, offer: Offer) -> Result<(), Failure> {
         let changed = self.change(chat_id, |offers| {
-            offers.retain(|other| other.key != offer.key);
+            offers.retain(|other| other.send_id != offer.send_id);
             offers.insert(0, offer);
             offers.truncate(MAX_OFFERS);
         });
         changed.await.map_err(store_failed)
     }
 
-    async fn remove(&self, chat_id: &str, key: &str) {
-        let removed = self.change(chat_id, |offers| offers.retain(|offer| offer.key != key));
+    async fn remove(&self, chat_id: &str, send_id: i64) {
+        let removed = self.change(chat_id, |offers| {
+            offers.retain(|offer| offer.send_id != send_id)
+        });
         // If this fails, later offers push it out.
         let _ = removed.await;
     }
@@ -122,7 +124,7 @@ impl Teams {
         content: &[u8],
     ) -> Result<Receipt, SendError> {
         let route = message.route();
-        let key = message.idempotency_key();
+        let send_id = message.id();
         let offers = self
             .offers
             .all(route.chat_id())
@@ -132,7 +134,7 @@ impl Teams {
             .iter()
             .filter(|offer| matches!(offer.stage, Stage::Open))
             .count();
-        let Some(offer) = offers.into_iter().find(|offer| offer.key == key) else {
+        let Some(offer) = offers.into_iter().find(|offer| offer.send_id == send_id) else {
             // Otherwise the oldest offer would be forgotten, and its file would be offered again.
             if open_count >= MAX_OFFERS {
                 return Err(SendError::Rejected(format!(
@@ -149,11 +151,18 @@ impl Teams {
                 return Err(SendError::MustWait(WAITS.to_owned()));
             }
             Stage::Open => return Err(SendError::MustWait(WAITS.to_owned())),
-            Stage::Declined => Err(SendError::Rejected(
-                "the person has declined the file".to_owned(),
-            )),
+            // That is their choice, and no fault to report.
+            Stage::Declined => Ok(Receipt::default()),
             Stage::Accepted(upload) => {
-                self.upload(upload, content).await?;
+                match self.upload(upload, content).await {
+                    // OneDrive's trouble must not hold up the chat.
+                    Err(failure) if !failure.is_rejected() => {
+                        return Err(SendError::MustWait(format!(
+                            "the upload will be tried again: {failure}"
+                        )));
+                    }
+                    result => result?,
+                }
                 let uploaded = Offer {
                     stage: Stage::Uploaded(upload.clone()),
                     ..offer.clone()
@@ -163,7 +172,7 @@ impl Teams {
             }
             Stage::Uploaded(upload) => Ok(self.api.post(route, &file_card(upload)).await?),
         };
-        self.offers.remove(route.chat_id(), key).await;
+        self.offers.remove(route.chat_id(), send_id).await;
         if let Some(card_id) = &offer.card_id {
             // Its buttons would do nothing any more.
             let _ = self
@@ -175,8 +184,8 @@ impl Teams {
     }
 
     async fn offer(&self, message: &Outbound, name: &str, size: usize) -> Result<(), SendError> {
-        let key = message.idempotency_key();
-        let context = json!({ "send": key });
+        let send_id = message.id();
+        let context = json!({ "send": send_id });
         let card = json!({
             "contentType": "application/vnd.microsoft.teams.card.file.consent",
             "name": name,
@@ -185,7 +194,8 @@ impl Teams {
         let chat_id = message.route().chat_id();
         // It is stored first, since the answer may come before the card's receipt.
         let offer = Offer {
-            key: key.to_owned(),
+            send_id,
+            made_at: SystemTime::now(),
             card_id: None,
             stage: Stage::Posting,
         };
@@ -195,7 +205,7 @@ impl Teams {
             .post(message.route(), &with_attachment(card))
             .await?;
         let posted = self.offers.change(chat_id, |offers| {
-            for offer in offers.iter_mut().filter(|offer| offer.key == key) {
+            for offer in offers.iter_mut().filter(|offer| offer.send_id == send_id) {
                 offer.card_id = receipt.message_id().map(str::to_owned);
                 if matches!(offer.stage, Stage::Posting) {
                     offer.stage = Stage::Open;

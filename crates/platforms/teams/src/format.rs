@@ -19,7 +19,7 @@ const MARKS: Marks = Marks {
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     if !reply.is_markdown() {
-        // It is sent with the format `plain`.
+        // Whether it needs escapes depends on whether it goes into a card.
         return markup::split_source(reply, MAX_LENGTH, str::to_owned);
     }
     let dialect = Dialect {
@@ -28,6 +28,19 @@ pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
         length: utf16_length,
     };
     dialect.render(reply)
+}
+
+/// Markdown that shows a plain text as it is.
+pub(crate) fn literal(text: &str) -> String {
+    let write_line = |line: &str| {
+        let escaped = escape(&line.replace('&', "&amp;"));
+        let words = escaped.trim_start_matches(' ');
+        let indent = "\u{a0}".repeat(escaped.len() - words.len());
+        let begins_block = words.starts_with(['#', '>', '-', '+', '=', '|']);
+        format!("{indent}{}{words}", if begins_block { "\\" } else { "" })
+    };
+    let lines: Vec<_> = text.lines().map(write_line).collect();
+    lines.join(MARKS.line_break)
 }
 
 /// Teams reads HTML inside Markdown. In an address, a backslash would become a part of the link.
@@ -73,6 +86,14 @@ mod tests {
         for (markdown, written) in cases {
             assert_eq!(render(&Reply::markdown(markdown)), [Chunk::new(written)]);
         }
+    }
+
+    #[test]
+    fn a_plain_text_keeps_its_lines_and_its_marks() {
+        assert_eq!(
+            literal("rm *.a\n # b && <c>"),
+            "rm \\*.a  \n\u{a0}\\# b &amp;&amp; &lt;c>"
+        );
     }
 
     #[test]

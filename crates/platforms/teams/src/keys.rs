@@ -63,6 +63,14 @@ impl Keys {
         }
     }
 
+    /// Fetches the keys unless there are some, so that a failure shows before a request is refused.
+    pub(crate) async fn prepare(&self) -> Result<(), Failure> {
+        if self.known.read().await.is_some() {
+            return Ok(());
+        }
+        self.renew(false).await
+    }
+
     async fn look_up(&self, id: &str) -> (Option<Arc<SigningKey>>, bool) {
         match &*self.known.read().await {
             Some((keys, at)) => (keys.get(id).cloned(), at.elapsed() < LIFETIME),

@@ -58,6 +58,11 @@ impl Adapter for Teams {
                     error.with_retry_after(LOGIN_RETRY)
                 });
             }
+            if let Err(failure) = self.verifier.keys.prepare().await {
+                return Err(AdapterError::passing(format!(
+                    "Microsoft's keys cannot be fetched: {failure}"
+                )));
+            }
             inbox.report(Health::Connected);
             self.api.login.refused.notified().await;
         }
@@ -118,6 +123,12 @@ impl Adapter for Teams {
             Ok(keys) => Finding::Fine(format!("{} keys can sign Teams's requests", keys.len())),
             Err(failure) => Finding::Fault(format!("no request could be checked: {failure}")),
         };
-        vec![login, keys]
+        let mut findings = vec![login, keys];
+        if let Ok(Some(refusal)) = self.api.refuses_token().await {
+            findings.push(Finding::Warning(format!(
+                "the bot's answers may be refused: {refusal}"
+            )));
+        }
+        findings
     }
 }

@@ -18,12 +18,13 @@ const MAX_TOKEN_BYTES: usize = 16;
 
 pub(crate) fn activity(message: &Outbound) -> Value {
     if message.buttons().is_empty() {
-        let format = if message.is_plain() {
-            "plain"
-        } else {
-            "markdown"
+        let (text, format) = match message.text() {
+            text if !message.is_plain() => (text.to_owned(), "markdown"),
+            // The format `plain` joins lines, and two commands would then read as one.
+            text if text.contains('\n') => (crate::format::literal(text), "markdown"),
+            text => (text.to_owned(), "plain"),
         };
-        return json!({ "type": "message", "text": message.text(), "textFormat": format });
+        return json!({ "type": "message", "text": text, "textFormat": format });
     }
 
     // Teams would split a text and a card into two messages, so the text goes into the card.

@@ -38,7 +38,8 @@ impl Webhook for Teams {
         self.api.note_service_url(chat_id, service_url).await?;
 
         let mut messages = Vec::new();
-        if activity["name"] == "fileConsent/invoke" {
+        let is_consent = activity["name"] == "fileConsent/invoke";
+        if is_consent {
             self.offers.note_answer(chat_id, &activity["value"]).await?;
             batch.release_sends(chat_id);
         } else if activity::is_from_person(&activity) {
@@ -47,11 +48,15 @@ impl Webhook for Teams {
             messages = activity::read(&activity, source);
         }
         if messages.is_empty() {
-            batch.pass_over(
-                &event_id,
-                Some(chat_id),
-                &format!("an activity of the type `{kind}`"),
-            );
+            let reason = match activity["value"]["action"].as_str() {
+                Some("accept") if is_consent => "the person has accepted a file",
+                _ if is_consent => "the person has declined a file",
+                _ if kind == "message" && !activity["value"].is_null() => {
+                    "a press on another program's card"
+                }
+                _ => &format!("an activity of the type `{kind}`"),
+            };
+            batch.pass_over(&event_id, Some(chat_id), reason);
         }
         for message in messages {
             batch.push(message);

@@ -84,10 +84,10 @@ impl Connector for WhatsAppConnector {
             .help("The button that opens a list of choices.");
         let hermes = Hermes::new("chats")
             .called("whatsapp_cloud")
-            .required("phone_number_id", "phone_number_id")
-            .required("access_token", "token")
-            .required("app_secret", "app_secret")
-            .required("verify_token", "verify_token")
+            .credential("phone_number_id", "phone_number_id")
+            .credential("access_token", "token")
+            .credential("app_secret", "app_secret")
+            .credential("verify_token", "verify_token")
             .user_lists(UserLists::OwnAlone)
             .ids(|id| check_id(IdKind::User, id).is_ok());
 

@@ -10,6 +10,12 @@ use crate::contacts::Ids;
 use crate::json::{items, text, time_of};
 use crate::message::{self, Context};
 
+/// The fields that tell of restrictions and of refused templates.
+const NEWS_FOR_OWNER: [&str; 3] = [
+    "account_update",
+    "message_template_status_update",
+    "phone_number_quality_update",
+];
 const MAX_KIND_CHARS: usize = 40;
 /// No id of Meta's is nearly this long, and the store would refuse a longer one for ever.
 const MAX_ID_BYTES: usize = 256;
@@ -50,7 +56,16 @@ impl WhatsApp {
                 "messages" if value["messages"].is_null() => {}
                 "messages" => pass_over(&mut batch, change, "it is for another phone_number_id"),
                 _ => {
-                    let reason = format!("a change of `{}`", excerpt(field, MAX_KIND_CHARS));
+                    let mut reason = format!("a change of `{}`", excerpt(field, MAX_KIND_CHARS));
+                    if let Some(event) = text(&value["event"]) {
+                        reason += &format!(": {}", excerpt(event, MAX_KIND_CHARS));
+                    }
+                    if NEWS_FOR_OWNER.contains(&field) {
+                        tracing::warn!(
+                            "{}: Meta reports {reason}. See WhatsApp Manager",
+                            self.account
+                        );
+                    }
                     pass_over(&mut batch, change, &reason);
                 }
             }
@@ -70,7 +85,9 @@ impl WhatsApp {
         for update in items(&value["user_id_update"]) {
             let old = ids(&Value::Null, &update["user_id"]["previous"]);
             let new = ids(&update["wa_id"], &update["user_id"]["current"]);
-            self.contacts.follow_change(old, new).await?;
+            self.contacts
+                .follow_change(old, new, time_of(update))
+                .await?;
             pass_over(batch, update, "a person has a new id");
         }
         for status in items(&value["statuses"]) {
@@ -101,15 +118,18 @@ impl WhatsApp {
         if message["type"] == "system" {
             let new = ids(&message["system"]["wa_id"], &message["system"]["user_id"]);
             if new.phone.or(new.scoped).is_some() {
-                self.contacts.follow_change(sender, new).await?;
+                self.contacts
+                    .follow_change(sender, new, time_of(message))
+                    .await?;
             }
             pass_over(batch, message, "a person's number or identity has changed");
             return Ok(());
         }
         sender.scoped = sender.scoped.or(id(&profile["user_id"]));
-        let (Some(user_id), Some(message_id)) =
-            (self.contacts.identify(sender).await?, id(&message["id"]))
-        else {
+        let (Some(user_id), Some(message_id)) = (
+            self.contacts.identify(sender, time_of(message)).await?,
+            id(&message["id"]),
+        ) else {
             pass_over(batch, message, "a message with no sender or no id");
             return Ok(());
         };
@@ -146,9 +166,7 @@ impl WhatsApp {
 
         if inbound.change().is_none() {
             let mut contact = stored.clone();
-            if contact.note_heard(message_id, inbound.sent_at()) && group.is_none() {
-                contact.note_ids(sender);
-            }
+            contact.note_heard(message_id, inbound.sent_at());
             if let Some(file) = inbound
                 .attachments()
                 .iter()
@@ -160,6 +178,12 @@ impl WhatsApp {
                 self.contacts.set(chat_id, &contact).await?;
             }
             batch.release_sends(chat_id);
+            // The owner may have addressed a send to another id of the person.
+            for other_id in [sender.phone, sender.scoped].into_iter().flatten() {
+                if group.is_none() && other_id != chat_id {
+                    batch.release_sends(other_id);
+                }
+            }
         }
         batch.push(inbound);
         Ok(())
@@ -169,7 +193,7 @@ impl WhatsApp {
     async fn ingest_echo(&self, echo: &Value, batch: &mut Batch) -> Result<(), InboxError> {
         let recipient = self
             .contacts
-            .identify(ids(&echo["to"], &echo["to_user_id"]))
+            .identify(ids(&echo["to"], &echo["to_user_id"]), time_of(echo))
             .await?;
         let answer = recipient.and_then(|id| {
             let source = SessionSource::new(self.account.clone(), ChatType::Dm, &id).with_user(&id);

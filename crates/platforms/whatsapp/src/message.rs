@@ -62,7 +62,7 @@ fn read_new(message: &Value, id: &str, context: &Context) -> Option<Inbound> {
     let attachments = attachments(kind, &message[kind]);
     let mut words = words_of(message);
     let is_readable = !words.is_empty() || !attachments.is_empty();
-    if !is_readable && !matches!(kind, "unsupported" | "interactive") {
+    if !is_readable && kind != "unsupported" {
         return None;
     }
 
@@ -97,6 +97,12 @@ fn read_new(message: &Value, id: &str, context: &Context) -> Option<Inbound> {
     }
     let is_forwarded =
         replied_to["forwarded"] == true || replied_to["frequently_forwarded"] == true;
+    if is_forwarded && words.is_empty() {
+        let forward = attachments
+            .into_iter()
+            .fold(Part::forward(""), Part::with_attachment);
+        return Some(inbound.with_part(forward));
+    }
     let inbound = inbound.with_forwarded(is_forwarded || is_quotation(words));
     Some(
         attachments
@@ -105,7 +111,7 @@ fn read_new(message: &Value, id: &str, context: &Context) -> Option<Inbound> {
     )
 }
 
-/// A message's text or caption, or the label of a button that is not the gateway's.
+/// A message's text or caption, the label of a button that is not the gateway's, or a form's answers.
 fn words_of(message: &Value) -> &str {
     let body = &message[message["type"].as_str().unwrap_or_default()];
     let places = [
@@ -114,6 +120,7 @@ fn words_of(message: &Value) -> &str {
         &body["text"],
         &body["button_reply"]["title"],
         &body["list_reply"]["title"],
+        &body["nfm_reply"]["response_json"],
     ];
     places.into_iter().find_map(text).unwrap_or_default()
 }
@@ -256,6 +263,20 @@ mod tests {
                 Some(words)
             );
         }
+    }
+
+    #[test]
+    fn a_form_is_read_a_forwarded_file_is_marked_and_other_interactions_are_passed_over() {
+        let form = json!({ "nfm_reply": { "response_json": "{\"size\":2}" } });
+        assert_eq!(of_kind("interactive", form).text(), "{\"size\":2}");
+        let forward = json!({ "id": "m", "type": "audio", "audio": { "id": "1" }, "context": { "forwarded": true } });
+        let parts = read_in(ChatType::Dm, &forward).unwrap().parts();
+        assert_eq!(
+            (parts[0].kind(), parts[0].attachments().len()),
+            (lanegate_core::PartKind::Forward, 1)
+        );
+        let call = json!({ "id": "m", "type": "interactive", "interactive": { "type": "call_permission_reply" } });
+        assert!(read_in(ChatType::Dm, &call).is_none());
     }
 
     #[test]

@@ -28,6 +28,11 @@ pub(crate) fn store_failed(error: InboxError) -> SendError {
     SendError::NotSent(error.to_string())
 }
 
+/// A group takes only texts, files and templates.
+fn is_group(route: &Route) -> bool {
+    IdForm::of(route.chat_id()) == IdForm::Group
+}
+
 impl WhatsApp {
     pub(crate) async fn send_text(&self, message: &Outbound) -> Result<Receipt, SendError> {
         let buttons = message.buttons();
@@ -37,7 +42,7 @@ impl WhatsApp {
                 .await;
         }
         let mut words = message.text().to_owned();
-        if !buttons.is_empty() {
+        if !buttons.is_empty() && !is_group(message.route()) {
             let interactive = interactive(&words, buttons, &self.config.list_label);
             match self.send_tracked(message, "interactive", interactive).await {
                 // The choice must still be offered.
@@ -46,9 +51,13 @@ impl WhatsApp {
                 }
                 result => return result,
             }
-            for button in buttons {
-                words += &format!("\n{}: !{PRESS_COMMAND} {}", button.label(), button.value());
-            }
+        }
+        for button in buttons {
+            words += &format!(
+                "\n{}: send !{PRESS_COMMAND} {}",
+                button.label(),
+                button.value()
+            );
         }
         let body = json!({ "body": words, "preview_url": message.allows_previews() });
         self.send_tracked(message, "text", body).await
@@ -66,7 +75,7 @@ impl WhatsApp {
         request["biz_opaque_callback_data"] = message.idempotency_key().into();
         if let Some(question) = message.in_reply_to()
             && message.begins_answer()
-            && IdForm::of(route.chat_id()) == IdForm::Group
+            && is_group(route)
         {
             request["context"] = json!({ "message_id": question });
         }
@@ -81,7 +90,7 @@ impl WhatsApp {
     ) -> Result<Value, SendError> {
         let contact = self
             .contacts
-            .get(route.chat_id())
+            .reached_by(route.chat_id())
             .await
             .map_err(store_failed)?;
         let mut request = contact.address(route.chat_id());
@@ -112,7 +121,7 @@ impl WhatsApp {
     pub(crate) async fn show_typing(&self, route: &Route) -> Result<(), SendError> {
         let contact = self
             .contacts
-            .get(route.chat_id())
+            .reached_by(route.chat_id())
             .await
             .map_err(store_failed)?;
         let Some((message_id, _)) = contact.last_heard else {
@@ -134,6 +143,9 @@ impl WhatsApp {
 #[async_trait]
 impl Reactions for WhatsApp {
     async fn react(&self, route: &Route, message_id: &str, emoji: &str) -> Result<(), SendError> {
+        if is_group(route) {
+            return Err(SendError::Rejected("a group takes no reactions".to_owned()));
+        }
         if !self.is_open(route).await? {
             return Err(SendError::MustWait(window::WAITS.to_owned()));
         }

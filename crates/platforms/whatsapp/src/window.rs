@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use lanegate_adapter::markup::utf16_length;
 use lanegate_core::{InboxError, Outbound, Receipt, Route, SendError};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::WhatsApp;
@@ -17,25 +16,22 @@ pub(crate) const WAITS: &str =
 const WINDOW: Duration = Duration::from_secs(24 * 3600 - 300);
 /// A template and its variable together may have 1,024 characters.
 const MAX_VARIABLE_LENGTH: usize = 700;
-/// The parts of one reply come within this time of each other.
-const SAME_REPLY: Duration = Duration::from_secs(60);
 /// The id of the last message before WhatsApp said that the window is closed.
 const CLOSED_AFTER: &str = "closed_after";
+/// When the latest reply was queued that a template has told the person of.
 const ANNOUNCED: &str = "announced";
-
-/// The waiting sends that a template has told the person of.
-#[derive(Serialize, Deserialize)]
-struct Announced {
-    last_send: i64,
-    at: SystemTime,
-}
 
 impl WhatsApp {
     /// A person who has never been heard from counts as outside the window.
     pub(crate) async fn is_open(&self, route: &Route) -> Result<bool, SendError> {
+        if route.chat_id().starts_with('0') {
+            return Err(SendError::Rejected(
+                "a phone number must begin with its country code".to_owned(),
+            ));
+        }
         let contact = self
             .contacts
-            .get(route.chat_id())
+            .reached_by(route.chat_id())
             .await
             .map_err(store_failed)?;
         let Some((message_id, heard_at)) = contact.last_heard else {
@@ -52,7 +48,7 @@ impl WhatsApp {
         chat_id: &str,
         at: SystemTime,
     ) -> Result<(), InboxError> {
-        match self.contacts.get(chat_id).await?.last_heard {
+        match self.contacts.reached_by(chat_id).await?.last_heard {
             Some((message_id, heard_at)) if heard_at <= at => {
                 self.contacts
                     .data_of(chat_id)
@@ -77,40 +73,31 @@ impl WhatsApp {
         };
         let route = message.route();
         let data = self.contacts.data_of(route.chat_id());
-        let announced: Option<Announced> = data.get(ANNOUNCED).await.map_err(store_failed)?;
-        let at = match announced {
-            Some(announced) if message.id() <= announced.last_send => return waits,
-            // A reply's later parts must not arrive without its first.
-            Some(announced) if announced.at.elapsed().unwrap_or_default() < SAME_REPLY => {
-                announced.at
-            }
-            _ => {
-                // A variable can hold no line break, and no long run of spaces.
-                let line = words.split_whitespace().collect::<Vec<_>>().join(" ");
-                let fits = is_whole && utf16_length(&line) <= MAX_VARIABLE_LENGTH;
-                let template = self.template(name, &shortened(&line, MAX_VARIABLE_LENGTH));
-                let sent = if fits {
-                    self.send_tracked(message, "template", template).await
-                } else {
-                    self.post(route, self.request_to(route, "template", template).await?)
-                        .await
-                };
-                match sent {
-                    Ok(receipt) if fits => return Ok(receipt),
-                    Ok(_) => {}
-                    Err(SendError::Rejected(reason)) => {
-                        tracing::error!("{route}: the template was refused: {reason}")
-                    }
-                    Err(error) => return Err(error),
-                }
-                SystemTime::now()
-            }
+        // This also keeps a reply's later parts from arriving without its first.
+        let announced = data.get(ANNOUNCED).await.map_err(store_failed)?;
+        if Some(message.queued_at()) <= announced {
+            return waits;
+        }
+
+        // A variable can hold no line break, and no long run of spaces.
+        let line = words.split_whitespace().collect::<Vec<_>>().join(" ");
+        let fits = is_whole && utf16_length(&line) <= MAX_VARIABLE_LENGTH;
+        let template = self.template(name, &shortened(&line, MAX_VARIABLE_LENGTH));
+        let sent = if fits {
+            self.send_tracked(message, "template", template).await
+        } else {
+            let request = self.request_to(route, "template", template).await?;
+            self.post(route, request).await
         };
-        let announced = Announced {
-            last_send: message.id(),
-            at,
-        };
-        data.set(ANNOUNCED, &announced)
+        match sent {
+            Ok(receipt) if fits => return Ok(receipt),
+            Ok(_) => {}
+            Err(SendError::Rejected(reason)) => {
+                tracing::error!("{route}: the template was refused: {reason}");
+            }
+            Err(error) => return Err(error),
+        }
+        data.set(ANNOUNCED, &message.queued_at())
             .await
             .map_err(store_failed)?;
         waits

@@ -209,6 +209,8 @@ fn outbound(row: &OutboxRow, generation: u32) -> Outbound {
     Outbound::new(OutboundFields {
         id: row.id,
         idempotency_key: row.idempotency_key(generation),
+        queued_at: row.queued_at.into(),
+        revision: row.revision,
         route: row.route.clone(),
         kind: row.kind,
         text: row.text.clone(),

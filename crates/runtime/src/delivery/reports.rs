@@ -8,7 +8,7 @@ use lanegate_store::{Chat, DeliveryState, Hint, OutboxRow, Reported, StoreError}
 use lanegate_util::excerpt;
 use tokio::time::{Instant, timeout_at};
 
-use super::send::own_prompt;
+use super::send::{is_file, notify_of_unsent_file, own_prompt};
 use crate::shared::Shared;
 
 /// A platform may report a failure before the gateway has stored the receipt of that send.
@@ -28,7 +28,12 @@ pub(crate) async fn report_delivery(
     match store_report(shared, account, &report).await? {
         Reported::UnknownSend => return Ok(false),
         Reported::NothingNew => {}
-        Reported::Changed(before) => follow_up(shared, &before, &report.delivery),
+        Reported::Changed(before) => {
+            if matches!(report.delivery, Delivery::Failed(_)) && is_file(&before) {
+                notify_of_unsent_file(shared, &before).await?;
+            }
+            follow_up(shared, &before, &report.delivery);
+        }
     }
     Ok(true)
 }

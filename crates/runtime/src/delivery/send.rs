@@ -32,6 +32,8 @@ pub(super) struct Tried {
 /// What an attempt means for the rest of its chat.
 pub(super) struct Settled {
     pub(super) is_sent: bool,
+    /// It was only looked at again, which needs no request.
+    pub(super) is_still_waiting: bool,
     /// Set if a later row is to be tried, before this one is tried again.
     pub(super) look_behind: Option<TryFirst>,
 }
@@ -133,6 +135,7 @@ pub(super) async fn settle(
     shared.note_progress(row.inbox_id);
     Ok(Settled {
         is_sent: result.is_ok(),
+        is_still_waiting: matches!(attempt, Attempt::Wait { .. }) && row.error.is_some(),
         look_behind: match (&result, &attempt) {
             (Err(failure), Attempt::Retry { .. }) => look_behind(row, failure, evidence),
             _ => None,
@@ -149,7 +152,7 @@ pub(super) fn own_prompt<'a>(shared: &Shared, row: &'a OutboxRow) -> Option<&'a 
     }
 }
 
-fn is_file(row: &OutboxRow) -> bool {
+pub(super) fn is_file(row: &OutboxRow) -> bool {
     matches!(row.extras.instead, Some(Instead::File(_)))
 }
 
@@ -198,7 +201,10 @@ async fn record(shared: &Shared, row: &OutboxRow, attempt: &Attempt) -> Result<(
 
 /// Sends the text of a file's row, which says that the file could not be sent. The row itself stays
 /// in the outbox.
-async fn notify_of_unsent_file(shared: &Shared, row: &OutboxRow) -> Result<(), StoreError> {
+pub(super) async fn notify_of_unsent_file(
+    shared: &Shared,
+    row: &OutboxRow,
+) -> Result<(), StoreError> {
     let mut parts = Vec::new();
     if !row.text.trim().is_empty() {
         parts.push(Part {

@@ -151,7 +151,7 @@ impl Worker<'_> {
         drop(slot);
         let settled = settle(shared, row, tried).await?;
         self.update_order(row, &settled).await?;
-        if !pace.chat().is_zero() {
+        if !pace.chat().is_zero() && !settled.is_still_waiting {
             sleep(pace.chat()).await;
         }
         // A row that was added meanwhile brings its own wake-up.

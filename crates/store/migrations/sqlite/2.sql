@@ -41,6 +41,17 @@ CREATE TABLE adapter_data (
     PRIMARY KEY (platform, account, chat_id, key)
 ) STRICT;
 
+CREATE TABLE adapter_records (
+    platform   TEXT NOT NULL,
+    account    TEXT NOT NULL,
+    collection TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    expires_at INTEGER,
+    value      TEXT NOT NULL,
+    PRIMARY KEY (platform, account, collection, key)
+) STRICT;
+CREATE INDEX adapter_records_by_expiry ON adapter_records (expires_at) WHERE expires_at IS NOT NULL;
+
 -- What was sent to a chat in the agent's name from outside, such as by `lanegate send`.
 CREATE TABLE announcements (
     id        INTEGER PRIMARY KEY AUTOINCREMENT,

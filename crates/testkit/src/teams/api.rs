@@ -96,7 +96,7 @@ impl Shared {
         ];
         let mut words = places.into_iter().find_map(text).unwrap_or_default();
         if activity["textFormat"] == "markdown" {
-            words = words.replace("&lt;", "<");
+            words = words.replace("&lt;", "<").replace("&amp;", "&");
         }
         let button = |action: &Value| Some((text(&action["title"])?, action["data"].to_string()));
         Posted {

@@ -60,6 +60,9 @@ impl Shared {
             ..Posted::default()
         };
         match kind {
+            "reaction" | "interactive" if request["recipient_type"] == "group" => {
+                return Err("Not for groups");
+            }
             "text" => posted.text = limited(&content["body"], 4096)?,
             "reaction" => posted.text = limited(&content["emoji"], 16)?,
             "interactive" => {
