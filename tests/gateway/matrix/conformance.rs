@@ -81,8 +81,7 @@ impl StandIn for Rooms {
         for topic in ["one", "two"] {
             roots.push(text(&people.say(&group, topic).await["id"]));
         }
-        self.places
-            .get_or_init(|| Places { dm, group, roots });
+        self.places.get_or_init(|| Places { dm, group, roots });
     }
 
     async fn write(&self, person: Person, place: Place, text: &str) -> String {

@@ -109,6 +109,11 @@ impl RecordChanges {
         self.0.push(RecordChange::Remove(locate(collection, key)));
     }
 
+    /// Adds other changes after these.
+    pub fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
     /// Empties every collection whose name begins with `prefix`.
     pub fn clear(&mut self, prefix: &str) {
         self.0.push(RecordChange::Clear(prefix.to_owned()));

@@ -125,12 +125,14 @@ fn too_old(services: &Services, message: &MessageEvent) -> Response {
 /// In a group, such messages may not be meant for the bot, so they get a notice less often.
 fn unreadable(services: &Services, message: &MessageEvent) -> Response {
     let notice = services.settings.notices.say(Notice::Unreadable, &[]);
+    let sender = message.source().user_id().unwrap_or_default();
+    let key = format!("unreadable {} {sender}", message.route());
     let interval = match message.source().chat_type() {
         ChatType::Dm => UNREADABLE_NOTICE_INTERVAL,
         _ => BACKLOG_NOTICE_INTERVAL,
     };
     Response::refused().sending(Outgoing {
-        once: Some((format!("unreadable {}", message.route()), interval)),
+        once: Some((key, interval)),
         ..Outgoing::new(SendKind::Notice, notice)
     })
 }

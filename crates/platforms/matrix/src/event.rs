@@ -4,11 +4,13 @@ use std::time::SystemTime;
 
 use ruma::serde::Raw;
 use ruma::{MilliSecondsSinceUnixEpoch, OwnedEventId, OwnedUserId, UserId};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub(crate) const MESSAGE: &str = "m.room.message";
 pub(crate) const REACTION: &str = "m.reaction";
+pub(crate) const REDACTION: &str = "m.room.redaction";
 pub(crate) const ENCRYPTED: &str = "m.room.encrypted";
 pub(crate) const MEMBER: &str = "m.room.member";
 /// The protocol's own limit for an id.
@@ -25,9 +27,13 @@ pub(crate) struct Event {
     pub(crate) state_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) redacts: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_null")]
     pub(crate) content: Value,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
+    #[serde(
+        default,
+        deserialize_with = "or_null",
+        skip_serializing_if = "Value::is_null"
+    )]
     pub(crate) unsigned: Value,
 }
 
@@ -99,4 +105,26 @@ fn id(value: &Value) -> Option<&str> {
     value
         .as_str()
         .filter(|id| id.starts_with('$') && id.len() <= MAX_ID_BYTES)
+}
+
+/// A member could otherwise hide their own removal, which repeats their content, by nesting that deeply.
+fn or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    let json = Box::<RawValue>::deserialize(deserializer)?;
+    Ok(serde_json::from_str(json.get()).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_removal_is_read_however_deep_the_content_before_it_was() {
+        let deep = "[".repeat(200) + &"]".repeat(200);
+        let json = format!(
+            r#"{{"type":"m.room.member","event_id":"$e","sender":"@a:x","origin_server_ts":1,"state_key":"@b:x",
+                "content":{{"membership":"ban"}},"unsigned":{{"prev_content":{deep}}}}}"#
+        );
+        let event = Event::read(&Raw::<Value>::from_json_string(json).unwrap()).unwrap();
+        assert_eq!(event.content["membership"], "ban");
+    }
 }

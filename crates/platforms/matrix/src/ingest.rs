@@ -6,7 +6,7 @@ use ruma::api::client::room::get_room_event;
 use ruma::{EventId, RoomId};
 
 use crate::encryption::Unreadable;
-use crate::event::{Event, MESSAGE, REACTION};
+use crate::event::{Event, MESSAGE, REACTION, REDACTION};
 use crate::rooms::Room;
 use crate::sync::Round;
 use crate::{Matrix, buttons, message, store_failed};
@@ -64,14 +64,14 @@ impl Matrix {
         let source = self.source(room_id, &room, event);
         let read = match event.kind.as_str() {
             MESSAGE | "m.sticker" => match event.related("m.replace") {
-                Some(original) => self.read_edit(&room, source, original, event),
+                Some(original) => self.read_edit(room_id, &room, original, event).await?,
                 None => {
                     self.read_message(room_id, &room, source, event, round)
                         .await?
                 }
             },
             REACTION => self.read_reaction(room_id, source, event).await?,
-            "m.room.redaction" => self.read_deletion(source, event),
+            REDACTION => self.read_deletion(source, event),
             _ => None,
         };
         match read {
@@ -199,20 +199,22 @@ impl Matrix {
         Ok(Some(message))
     }
 
-    fn read_edit(
+    /// The homeserver lets anyone claim to edit any message.
+    async fn read_edit(
         &self,
+        room_id: &RoomId,
         room: &Room,
-        source: SessionSource,
         original: &str,
         event: &Event,
-    ) -> Option<Inbound> {
-        let edited = message::read(
-            source,
-            original,
-            &event.content["m.new_content"],
-            self.bot(room),
-        )?;
-        Some(edited.with_change(Change::Edited, event.event_id.as_str()))
+    ) -> Result<Option<Inbound>, Failure> {
+        let original = self.fetch_event(room_id, original).await?;
+        let Some(original) = original.filter(|original| original.sender == event.sender) else {
+            return Ok(None);
+        };
+        let source = self.source(room_id, room, &original);
+        let content = &event.content["m.new_content"];
+        let edited = message::read(source, original.event_id.as_str(), content, self.bot(room));
+        Ok(edited.map(|edited| edited.with_change(Change::Edited, event.event_id.as_str())))
     }
 
     async fn read_reaction(

@@ -61,7 +61,9 @@ impl Matrix {
         }
         if !is_welcome {
             let inviter = excerpt(inviter.as_str(), MAX_ID_CHARS);
-            let reason = format!("an invitation is declined, because {inviter} has no access");
+            let reason = format!(
+                "an invitation is declined, because {inviter} has no access, or the bot does not answer there"
+            );
             round
                 .batch
                 .pass_over(&digest(token), Some(id.as_str()), &reason);
@@ -114,6 +116,10 @@ impl Matrix {
         let is_upgrade = self.has_replaced(id, old_id).await?;
         if is_upgrade {
             round.batch.chat_moved(old_id.as_str(), id.as_str());
+            let old = self.rooms.get(old_id).await?;
+            if let Some(partner) = self.rooms.partner_in(old_id, &old) {
+                self.rooms.note_direct(partner, id).await?;
+            }
         }
         Ok(is_upgrade)
     }

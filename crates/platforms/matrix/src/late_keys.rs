@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::encryption::digest;
 use crate::event::Event;
 use crate::sync::Round;
-use crate::{Matrix, store_failed};
+use crate::{Matrix, STORE_FAILED, store_failed};
 
 const WAITING: &str = "waiting";
 const MAX_WAITING: u32 = 500;
@@ -113,7 +113,11 @@ impl Matrix {
             };
             match taken {
                 Ok(()) => {}
-                Err(failure) if has_time && !failure.is_rejected() => return Err(failure),
+                Err(failure) if failure.has_code(STORE_FAILED) => return Err(failure),
+                Err(failure) if has_time && !failure.is_rejected() => {
+                    round.late_keys.waiting.push(waiting);
+                    continue;
+                }
                 Err(failure) => {
                     let reason = format!("a message is skipped: {failure}");
                     round

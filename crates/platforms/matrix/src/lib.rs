@@ -19,6 +19,7 @@ mod sync;
 mod threads;
 mod timeline;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hashlink::LruCache;
@@ -29,7 +30,7 @@ use lanegate_core::{
     Threads, async_trait,
 };
 use parking_lot::Mutex;
-use ruma::{OwnedEventId, OwnedUserId};
+use ruma::{OwnedEventId, OwnedRoomId, OwnedUserId};
 
 use crate::api::Api;
 use crate::connector::Config;
@@ -46,14 +47,17 @@ pub(crate) struct Matrix {
     encryption: Encryption,
     rooms: Rooms,
     rate: Rate,
-    /// How often a room has failed in the sync that is being read.
-    failed_reads: Mutex<u32>,
+    /// How often each room has failed in the sync that is being read.
+    failed_reads: Mutex<HashMap<OwnedRoomId, u32>>,
     /// The message and the emoji of recent reactions, which their removal does not name.
     reactions: Mutex<LruCache<OwnedEventId, (String, String)>>,
 }
 
+/// The code of a failure of the gateway's own store.
+pub(crate) const STORE_FAILED: &str = "store";
+
 pub(crate) fn store_failed(error: InboxError) -> Failure {
-    Failure::unavailable(error.to_string())
+    Failure::unavailable(error.to_string()).with_code(STORE_FAILED)
 }
 
 #[async_trait]

@@ -208,14 +208,18 @@ impl Rooms {
         known.rooms.clear();
     }
 
-    /// A room of two is a DM only if it was opened as one, and a DM that gains a third member is none.
     pub(crate) fn is_dm(&self, room_id: &RoomId, room: &Room) -> bool {
-        let others: Vec<_> = room
-            .members
-            .keys()
-            .filter(|id| **id != self.user_id)
-            .collect();
-        matches!(others[..], [other] if is_listed(&self.directs.lock(), other, room_id))
+        self.partner_in(room_id, room).is_some()
+    }
+
+    /// The other person, if the room is a DM. A room of two is one only if it was opened as one, and a DM
+    /// that gains a third member is none.
+    pub(crate) fn partner_in<'a>(&self, room_id: &RoomId, room: &'a Room) -> Option<&'a UserId> {
+        let mut others = room.members.keys().filter(|id| **id != self.user_id);
+        match (others.next(), others.next()) {
+            (Some(other), None) if is_listed(&self.directs.lock(), other, room_id) => Some(other),
+            _ => None,
+        }
     }
 
     pub(crate) async fn load_directs(&self) -> Result<(), Failure> {

@@ -6,14 +6,14 @@ use lanegate_adapter::{Failure, FailureKind};
 use lanegate_core::{Batch, Health, Inbox};
 use ruma::api::client::filter::{Filter, FilterDefinition, RoomEventFilter};
 use ruma::api::client::sync::sync_events::v3::{self as sync_events, Response as Synced};
-use ruma::{RoomId, uint};
+use ruma::{RoomId, TransactionId, uint};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::encryption::digest;
 use crate::late_keys::LateKeys;
 use crate::rooms::DIRECTS;
-use crate::{Matrix, store_failed};
+use crate::{Matrix, STORE_FAILED, store_failed};
 
 const POLL: Duration = Duration::from_secs(30);
 /// While a message waits for its key, the time to give up must not be missed by much.
@@ -24,6 +24,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(60);
 const STORE_AT_LEAST_EVERY: Duration = Duration::from_hours(1);
 /// With the pauses between connections, these take about three minutes.
 const MAX_READS: u32 = 10;
+/// A rate limit may be another server's, and must not put the whole account to sleep.
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// How far the bot has read.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -82,10 +84,7 @@ impl Matrix {
                         && failure.has_code("M_UNKNOWN")
                         && place.take().is_some() =>
                 {
-                    tracing::warn!(
-                        "{}: the place in the history is lost, and what came meanwhile is skipped: {failure}",
-                        self.account
-                    );
+                    self.note_lost_place(inbox, &failure).await?;
                     continue;
                 }
                 result => result?,
@@ -99,7 +98,6 @@ impl Matrix {
             self.read_sync(&synced, place.as_ref(), &mut round).await?;
             if let Some(failure) = round.failure.take() {
                 round.commit().await?;
-                *self.failed_reads.lock() += u32::from(*failure.kind() != FailureKind::RateLimited);
                 return Err(failure);
             }
 
@@ -119,9 +117,20 @@ impl Matrix {
             }
             round.commit().await?;
             place = Some(next);
-            *self.failed_reads.lock() = 0;
+            self.failed_reads.lock().clear();
             inbox.report(Health::Connected);
         }
+    }
+
+    async fn note_lost_place(&self, inbox: &Inbox, failure: &Failure) -> Result<(), Failure> {
+        let reason = format!(
+            "the place in the history is lost, and what came meanwhile is skipped: {failure}"
+        );
+        tracing::warn!("{}: {reason}", self.account);
+        let mut batch = Batch::default();
+        batch.pass_over(TransactionId::new().as_str(), None, &reason);
+        inbox.accept(batch).await.map_err(store_failed)?;
+        self.encryption.start_afresh().await
     }
 
     async fn poll(&self, place: Option<&Place>, wait: Duration) -> Result<Synced, Failure> {
@@ -186,18 +195,28 @@ impl Matrix {
         token: &str,
         round: &mut Round,
     ) -> Result<(), Failure> {
-        match result {
-            Ok(()) => {}
-            Err(failure) if *failure.kind() == FailureKind::Unauthorized => return Err(failure),
-            Err(failure) if failure.is_rejected() || *self.failed_reads.lock() >= MAX_READS => {
-                let reason = format!("what has happened in this room is skipped: {failure}");
-                tracing::warn!("{} {room_id}: {reason}", self.account);
-                round
-                    .batch
-                    .pass_over(&digest(token), Some(room_id.as_str()), &reason);
-            }
-            Err(failure) => round.failure = Some(failure),
+        let Err(failure) = result else {
+            return Ok(());
+        };
+        if *failure.kind() == FailureKind::Unauthorized || failure.has_code(STORE_FAILED) {
+            return Err(failure);
         }
+        let mut failed_reads = self.failed_reads.lock();
+        let count = failed_reads.entry(room_id.to_owned()).or_default();
+        if failure.is_rejected() || *count >= MAX_READS {
+            let reason = format!("what has happened in this room is skipped: {failure}");
+            tracing::warn!("{} {room_id}: {reason}", self.account);
+            round
+                .batch
+                .pass_over(&digest(token), Some(room_id.as_str()), &reason);
+            return Ok(());
+        }
+        // Behind a rate limit, the other rooms have not had their chance yet.
+        if round.failure.is_none() || *failure.kind() != FailureKind::RateLimited {
+            *count += 1;
+        }
+        let wait = failure.retry_after().unwrap_or_default().min(MAX_WAIT);
+        round.failure = Some(Failure::unavailable(failure.to_string()).with_retry_after(wait));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use ruma::api::client::sync::sync_events::v3::{JoinedRoom, State};
 use ruma::{RoomId, uint};
 
 use crate::Matrix;
+use crate::encryption::digest;
 use crate::event::Event;
 use crate::sync::{Place, Round};
 
@@ -35,7 +36,7 @@ impl Matrix {
             self.rooms.forget(room_id);
             let is_upgrade = self.follow_upgrade(room_id, round).await?;
             let events = self
-                .since_invitation(room_id, now, &place.first, is_upgrade)
+                .since_invitation(room_id, now, &place.first, is_upgrade, round)
                 .await?;
             return self.ingest(room_id, events, round).await;
         }
@@ -50,8 +51,9 @@ impl Matrix {
             self.fill_gap(room_id, &place.since, gap_end, round).await?;
         }
         if latest.len() < room.timeline.events.len() {
+            self.rooms.forget(room_id);
             round.batch.pass_over(
-                &crate::encryption::digest(now),
+                &digest(now),
                 Some(room_id.as_str()),
                 "an event that is malformed",
             );
@@ -87,6 +89,7 @@ impl Matrix {
         now: &str,
         first: &str,
         is_upgrade: bool,
+        round: &mut Round<'_>,
     ) -> Result<Vec<Event>, Failure> {
         let is_beginning = |event: &Event| match event.membership_change(&self.user_id) {
             Some((_, "invite")) => !is_upgrade,
@@ -96,7 +99,7 @@ impl Matrix {
         };
         let mut found = Vec::new();
         let mut from = now.to_owned();
-        for _ in 0..MAX_PAGES_SINCE_INVITATION {
+        for pages in 1..=MAX_PAGES_SINCE_INVITATION {
             let (events, next) = self
                 .page(room_id, Direction::Backward, &from, first)
                 .await?;
@@ -105,6 +108,12 @@ impl Matrix {
             match next {
                 Some(next) if !has_beginning => from = next,
                 _ => break,
+            }
+            if pages == MAX_PAGES_SINCE_INVITATION {
+                let reason = "of what was written since the invitation, only the latest 2,000 events are read";
+                round
+                    .batch
+                    .pass_over(&digest(now), Some(room_id.as_str()), reason);
             }
         }
         found.reverse();

@@ -48,7 +48,7 @@ impl Keys<'_> {
         let device_id = self.machine.device_id();
         let devices = published.device_keys.get(self.machine.user_id());
         let Some(device) = devices.and_then(|devices| devices.get(device_id)) else {
-            if KeyStore::new(self.closed.encryption.records.clone())
+            if KeyStore::new(self.shelves.clone())
                 .is_published()
                 .await
                 .map_err(failed)?

@@ -23,10 +23,11 @@ use serde_json::Value;
 use tokio::sync::{Mutex, MutexGuard};
 
 pub(crate) use self::identity::{SELF_SIGNING_SECRET, recover_keys};
+use self::shelves::Shelves;
 pub(crate) use self::shelves::{OF_DEVICE, digest};
 use self::store::KeyStore;
 use crate::api::{Api, raw};
-use crate::event::Event;
+use crate::event::{Event, REDACTION};
 use crate::login::Login;
 use crate::rooms::Room;
 
@@ -44,9 +45,11 @@ pub(crate) struct Encryption {
     api: Arc<Api>,
     records: Records,
     /// The library needs one key exchange to end before the next begins.
-    machine: Mutex<Option<OlmMachine>>,
+    machine: Mutex<Option<Loaded>>,
     is_stale: AtomicBool,
 }
+
+type Loaded = (OlmMachine, Arc<Shelves>);
 
 /// Why an event was not decrypted.
 pub(crate) struct Unreadable {
@@ -54,7 +57,7 @@ pub(crate) struct Unreadable {
     pub(crate) key_may_come: bool,
 }
 
-/// While this lives, no other node changes the stored keys.
+/// When this is dropped, the keys in memory count as stale.
 pub(crate) struct Hold<'a>(&'a Encryption);
 
 impl Drop for Hold<'_> {
@@ -66,13 +69,14 @@ impl Drop for Hold<'_> {
 /// The sole right to use the keys, which are not loaded.
 pub(crate) struct Closed<'a> {
     encryption: &'a Encryption,
-    place: MutexGuard<'a, Option<OlmMachine>>,
+    place: MutexGuard<'a, Option<Loaded>>,
 }
 
 /// The sole use of the keys. Unless it is [released](Self::release), they are loaded anew, since after a
 /// failure or a cancellation the memory may be ahead of the store.
 pub(crate) struct Keys<'a> {
     machine: OlmMachine,
+    shelves: Arc<Shelves>,
     closed: Closed<'a>,
 }
 
@@ -82,10 +86,12 @@ impl<'a> Closed<'a> {
         let Some(login) = Login::load(records).await? else {
             return Err(Failure::unavailable("the bot has not signed in yet"));
         };
-        let store = KeyStore::new(records.clone());
+        let shelves = Arc::new(Shelves::new(records.clone()));
+        let store = KeyStore::new(shelves.clone());
         let machine = OlmMachine::with_store(&login.user_id, &login.device_id, store, None);
         Ok(Keys {
             machine: Box::pin(machine).await.map_err(failed)?,
+            shelves,
             closed: self,
         })
     }
@@ -93,7 +99,7 @@ impl<'a> Closed<'a> {
 
 impl Keys<'_> {
     pub(crate) fn release(mut self) {
-        *self.closed.place = Some(self.machine);
+        *self.closed.place = Some((self.machine, self.shelves));
     }
 
     fn api(&self) -> &Api {
@@ -137,7 +143,11 @@ impl Encryption {
             place,
         };
         match machine {
-            Some(machine) => Ok(Keys { machine, closed }),
+            Some((machine, shelves)) => Ok(Keys {
+                machine,
+                shelves,
+                closed,
+            }),
             None => closed.open().await,
         }
     }
@@ -152,8 +162,12 @@ impl Encryption {
             next_batch_token: None,
         };
         let keys = self.keys().await?;
+        // The library stores a new session before the room key that came in it. After a crash between the
+        // two, that key could not be decrypted again.
+        keys.shelves.gather();
         let received = keys.machine.receive_sync_changes(changes, &DECRYPTION);
         Box::pin(received).await.map_err(failed)?;
+        keys.shelves.commit_gathered().await.map_err(failed)?;
         keys.send_requests().await?;
         keys.release();
         Ok(())
@@ -223,7 +237,11 @@ impl Encryption {
         if *state == VerificationState::Unverified(VerificationLevel::MismatchedSender) {
             return Ok(Err(explain(UnableToDecryptReason::MismatchedIdentityKeys)));
         }
-        Ok(Event::read(&decrypted.event).ok_or_else(|| explain(UnableToDecryptReason::Unknown)))
+        // The homeserver checks who may delete or change state, but it cannot see into an encrypted event.
+        let is_message = |event: &Event| event.kind != REDACTION && event.state_key.is_none();
+        Ok(Event::read(&decrypted.event)
+            .filter(is_message)
+            .ok_or_else(|| explain(UnableToDecryptReason::Unknown)))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lanegate_adapter::Failure;
 use lanegate_core::{InboxError, RecordChanges, Records};
 use matrix_sdk_crypto::CryptoStoreError;
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -83,6 +84,7 @@ pub(super) struct Shelves {
     /// The library takes a key that it cannot look up for one that it cannot decrypt, and goes on.
     /// So after a failed read nothing is written, and the sync is repeated.
     has_failed: AtomicBool,
+    gathered: Mutex<Option<RecordChanges>>,
 }
 
 #[derive(Default)]
@@ -106,6 +108,7 @@ impl Shelves {
         Self {
             records,
             has_failed: AtomicBool::default(),
+            gathered: Mutex::default(),
         }
     }
 
@@ -121,7 +124,21 @@ impl Shelves {
         self.watched(self.records.list(&shelf.name(), MAX_LISTED).await)
     }
 
+    /// Keeps writes back until [`commit_gathered`](Self::commit_gathered). Reads do not see them.
+    pub(super) fn gather(&self) {
+        *self.gathered.lock() = Some(RecordChanges::default());
+    }
+
+    pub(super) async fn commit_gathered(&self) -> Result<()> {
+        let gathered = self.gathered.lock().take();
+        self.commit(Writes(gathered.unwrap_or_default())).await
+    }
+
     pub(super) async fn commit(&self, writes: Writes) -> Result<()> {
+        if let Some(gathered) = &mut *self.gathered.lock() {
+            gathered.append(writes.0);
+            return Ok(());
+        }
         if self.has_failed.load(Ordering::Relaxed) {
             return Err(CryptoStoreError::backend(InboxError::new(
                 "the store has failed a moment ago",

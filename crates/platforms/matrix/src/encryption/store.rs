@@ -4,9 +4,9 @@
 //! does not rank keys by trust. The methods for those find nothing.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use lanegate_core::Records;
 use matrix_sdk_crypto::olm::{
     InboundGroupSession, OlmMessageHash, OutboundGroupSession, PickledAccount,
     PrivateCrossSigningIdentity, SenderDataType, StaticAccountData,
@@ -32,14 +32,14 @@ type Result<T> = std::result::Result<T, CryptoStoreError>;
 
 #[derive(Debug)]
 pub(super) struct KeyStore {
-    shelves: Shelves,
+    shelves: Arc<Shelves>,
     account: Mutex<Option<StaticAccountData>>,
 }
 
 impl KeyStore {
-    pub(super) fn new(records: Records) -> Self {
+    pub(super) fn new(shelves: Arc<Shelves>) -> Self {
         Self {
-            shelves: Shelves::new(records),
+            shelves,
             account: Mutex::default(),
         }
     }
