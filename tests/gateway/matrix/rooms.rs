@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::people::{People, text};
 use super::{Synapse, connected, running};
-use crate::support::assert_contains_all;
+use crate::support::{assert_contains_all, wait_until};
 use crate::world::World;
 
 #[tokio::test]
@@ -178,4 +178,20 @@ async fn an_answer_beyond_the_size_of_an_event_and_the_real_rate_arrives_whole()
         people.texts(&room).await.concat().matches('語').count(),
         40_000
     );
+
+    let room = people.dm(true).await;
+    world.script_command("tidy up", "touch tidy");
+    people.say(&room, "tidy up").await;
+    let prompt = people.reads(&room, "Deny").await;
+    let choices = text(&prompt["content"]["body"]).matches('\u{20e3}').count();
+    assert!(choices >= 3, "{prompt}");
+    wait_until("a reaction for each choice", async || {
+        let events = people.events(&room).await;
+        events
+            .iter()
+            .filter(|event| event["type"] == "m.reaction")
+            .count()
+            == choices
+    })
+    .await;
 }

@@ -43,7 +43,7 @@ async fn init_takes_its_code_in_an_encrypted_dm_and_doctor_names_mistakes() {
     people.say(&room, &code).await;
     assert_eq!(init.exit_code().await, Some(0), "{}", init.log());
     assert!(!world.read("config.toml").contains("CANARY"));
-    let gateway = world.run_after(&format!("export MATRIX_PASSWORD='{PASSWORD}'"));
+    let gateway = world.run();
     people.ask(&room, "hello").await;
     gateway.terminate().await;
 

@@ -53,7 +53,7 @@ pub(crate) struct Api {
 impl Api {
     pub(crate) fn new(homeserver: &Url) -> Self {
         Self {
-            http: HttpClient::new("The homeserver"),
+            http: HttpClient::new("the homeserver"),
             homeserver: homeserver.as_str().trim_end_matches('/').to_owned(),
             versions: SupportedVersions::from_parts(&[VERSION.to_owned()], &BTreeMap::new()),
             token: RwLock::default(),
@@ -159,14 +159,14 @@ fn classify(response: &Response) -> Failure {
     let detail = format!("{code}: {}", body["error"].as_str().unwrap_or_default());
     let message = format!(
         "the homeserver answered with {}",
-        excerpt(&detail, MAX_DETAIL_CHARS)
+        excerpt(detail.trim_end_matches('.'), MAX_DETAIL_CHARS)
     );
     let failure = match response.status().as_u16() {
         401 => Failure::unauthorized(message),
         429 => {
             let wait = body["retry_after_ms"].as_u64().map(Duration::from_millis);
             Failure::rate_limited(
-                "The homeserver",
+                "the homeserver",
                 wait.or(response.retry_after()).unwrap_or(DEFAULT_WAIT),
             )
         }

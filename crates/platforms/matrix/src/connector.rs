@@ -14,6 +14,7 @@ use serde::Deserialize;
 use crate::Matrix;
 use crate::api::Api;
 use crate::encryption::Encryption;
+use crate::offers::Offers;
 use crate::rooms::Rooms;
 
 const REACTIONS_KEPT: usize = 1000;
@@ -109,6 +110,7 @@ impl Connector for MatrixConnector {
             encryption: Encryption::new(api.clone(), records.clone()),
             rooms: Rooms::new(api.clone(), user_id.clone()),
             rate: Default::default(),
+            offers: Offers::new(),
             failed_reads: Mutex::default(),
             reactions: Mutex::new(LruCache::new(REACTIONS_KEPT)),
             config,

@@ -78,7 +78,10 @@ impl Matrix {
             Some(message) => round.batch.push(message.with_sent_at(event.sent_at())),
             None => {
                 let kind = event.content["msgtype"].as_str().unwrap_or(&event.kind);
-                let reason = format!("an event of the type `{}`", excerpt(kind, MAX_KIND_CHARS));
+                let reason = format!(
+                    "an event of the type `{}`, with nothing to answer",
+                    excerpt(kind, MAX_KIND_CHARS)
+                );
                 round
                     .batch
                     .pass_over(event.event_id.as_str(), Some(room_id.as_str()), &reason);

@@ -13,6 +13,7 @@ mod invitations;
 mod late_keys;
 mod login;
 mod message;
+mod offers;
 mod rooms;
 mod send;
 mod sync;
@@ -35,6 +36,7 @@ use ruma::{OwnedEventId, OwnedRoomId, OwnedUserId};
 use crate::api::Api;
 use crate::connector::Config;
 use crate::encryption::Encryption;
+use crate::offers::Offers;
 use crate::rooms::Rooms;
 use crate::send::Rate;
 
@@ -47,6 +49,7 @@ pub(crate) struct Matrix {
     encryption: Encryption,
     rooms: Rooms,
     rate: Rate,
+    offers: Offers,
     /// How often each room has failed in the sync that is being read.
     failed_reads: Mutex<HashMap<OwnedRoomId, u32>>,
     /// The message and the emoji of recent reactions, which their removal does not name.
@@ -71,7 +74,10 @@ impl Adapter for Matrix {
         let _hold = self.encryption.hold();
         self.rooms.forget_all();
         let failure = match self.connect().await {
-            Ok(()) => self.keep_syncing(&inbox).await,
+            Ok(()) => tokio::select! {
+                failure = self.keep_syncing(&inbox) => failure,
+                never = self.keep_offering() => match never {},
+            },
             Err(failure) => failure,
         };
         Err(self.recover_from(failure).await)

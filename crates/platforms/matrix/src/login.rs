@@ -1,5 +1,7 @@
 //! The bot's device: signing in, keeping it across restarts, and replacing it when it is gone.
 
+use std::time::Duration;
+
 use lanegate_adapter::connector::Secret;
 use lanegate_adapter::{Failure, FailureKind};
 use lanegate_core::{AdapterError, RecordChanges, Records};
@@ -15,6 +17,8 @@ use crate::encryption::{FOREIGN_KEYS, OF_DEVICE, STALE_KEYS};
 use crate::{Matrix, store_failed};
 
 const LOGIN: &str = "device/login";
+/// The owner may lift the limit sooner.
+const MAX_SIGN_IN_WAIT: Duration = Duration::from_secs(30);
 const DEVICE_NAME: &str = "Lanegate";
 /// Whose the account's records are.
 const OWNER: &str = "owner";
@@ -56,6 +60,12 @@ pub(crate) async fn log_in(
             Failure::unauthorized(format!(
                 "the sign-in has failed. Check user_id and password: {failure}"
             ))
+        } else if let Some(wait) = failure.retry_after() {
+            let message = format!(
+                "the homeserver limits sign-ins, and allows the next in {} s",
+                wait.as_secs() + 1
+            );
+            Failure::unavailable(message).with_retry_after(wait.min(MAX_SIGN_IN_WAIT))
         } else {
             failure
         }

@@ -22,6 +22,9 @@ pub(crate) fn read(source: SessionSource, id: &str, content: &Value, bot: Bot) -
         return None;
     }
     let (mut words, attachment) = words_and_file(content)?;
+    if words.trim().is_empty() && attachment.is_none() {
+        return None;
+    }
     let is_mentioned = mentions(content, words, bot.id);
     if is_mentioned {
         words = without_greeting(words, bot);

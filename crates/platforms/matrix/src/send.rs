@@ -84,7 +84,7 @@ impl Matrix {
                 _ => {}
             }
         }
-        self.offer_numbers(&target, id.as_str(), message).await;
+        self.offers.add(id.as_str(), message);
         Ok(Receipt::new(id))
     }
 
@@ -166,7 +166,12 @@ impl Matrix {
             .map(drop)
     }
 
-    async fn put_reaction(&self, target: &Target, id: &str, emoji: &str) -> Result<(), Failure> {
+    pub(crate) async fn put_reaction(
+        &self,
+        target: &Target,
+        id: &str,
+        emoji: &str,
+    ) -> Result<(), Failure> {
         let content =
             json!({ "m.relates_to": { "rel_type": "m.annotation", "event_id": id, "key": emoji } });
         match self
@@ -182,16 +187,6 @@ impl Matrix {
             _ => Ok(()),
         }
     }
-
-    /// Puts the buttons' numbers on a message, so that one tap chooses. People can also add them
-    /// themselves, so a failure does not matter.
-    async fn offer_numbers(&self, target: &Target, id: &str, message: &Outbound) {
-        for number in buttons::NUMBERS.iter().take(message.buttons().len()) {
-            if self.put_reaction(target, id, number).await.is_err() {
-                return;
-            }
-        }
-    }
 }
 
 #[async_trait]
@@ -199,7 +194,7 @@ impl Edits for Matrix {
     async fn edit(&self, message_id: &str, message: &Outbound) -> Result<(), SendError> {
         let target = self.target(message.route()).await?;
         self.replace(&target, message_id, message).await?;
-        self.offer_numbers(&target, message_id, message).await;
+        self.offers.add(message_id, message);
         Ok(())
     }
 
