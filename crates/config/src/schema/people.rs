@@ -39,7 +39,7 @@ pub struct Budget {
     pub messages: Option<Amount>,
     /// The most tokens, read and written together.
     pub tokens: Option<Amount>,
-    /// The most money, in the currency of [prices].
+    /// The most money, in the currency of `[prices]`.
     pub cost: Option<Amount>,
     /// It applies only in this profile.
     pub profile: Option<Text>,
