@@ -45,12 +45,13 @@ pub use lanegate_core::{
     CommandVerdict, Compression, Context, ContextError, Delivery, Dispatch, Download, Draft, Due,
     Edits, Entry, FetchError, File, Files, FinalizeReason, Finding, Health, HookResult, Hooks,
     HumanInput, Inbound, Inbox, InboxError, InboxId, InputKind, LlmCall, Mentions, MessageChange,
-    MessageEvent, NewThreads, Outbound, Outcome, Pace, Part, PartKind, Platform, Plugin, Quote,
-    Reactions, Receipt, RecordChanges, Records, Reply, Role, Route, SendError, SendEvent, SendKind,
-    SendVerdict, Session, SessionFinalize, SessionId, SessionKey, SessionReset, SessionSource,
-    Startup, State, Status, Statuses, Streams, Subagent, TerminalOutput, Thread, Threads, Timer,
-    ToolCall, ToolOptions, ToolResult, ToolStatus, ToolVerdict, Turn, TurnEnd, TurnEvent,
-    TurnStart, Usage, UserErase, async_trait, plugin_fn,
+    MessageEvent, ModelAnswer, ModelRequest, NewThreads, Outbound, Outcome, Pace, Part, PartKind,
+    Platform, Plugin, Quote, Reactions, Receipt, RecordChanges, Records, Reply, Role, Route,
+    SendError, SendEvent, SendKind, SendStatus, SendVerdict, Session, SessionFinalize, SessionId,
+    SessionKey, SessionReset, SessionSource, Startup, State, Status, Statuses, Streams, Subagent,
+    TerminalOutput, Thread, Threads, Timer, ToolCall, ToolOptions, ToolResult, ToolStatus,
+    ToolVerdict, TranscriptPage, Turn, TurnEnd, TurnEvent, TurnStart, Usage, UserErase,
+    async_trait, plugin_fn,
 };
 pub use running::{Error, Running};
 

@@ -59,7 +59,7 @@ async fn check_and_doctor_name_each_fault() {
 
     let named = [
         "unknown hook `on_sesion_end`. Did you mean `on_session_end`?",
-        "requires_env names NEEDY_KEY",
+        "the requires_env of `needy` names NEEDY_KEY",
         "No module named 'no_such_module'",
         "helper.py\", line 1",
         "garbled/plugin.yaml: ",
@@ -118,20 +118,11 @@ async fn manifests_read_the_same_however_they_were_saved() {
 }
 
 #[tokio::test]
-async fn a_new_plugin_passes_its_test_and_answers() {
+async fn a_new_plugin_answers() {
     let world = World::new("plugins.enabled = ['my-bot']").await;
     assert_eq!(world.cli(&["plugins", "new", "my-bot"]).await.code, Some(0));
     assert_eq!(world.cli(&["plugins", "new", "my-bot"]).await.code, Some(1));
     assert_eq!(world.cli(&["plugins", "new", "../out"]).await.code, Some(1));
-    let test = std::process::Command::new("python3")
-        .arg(world.path("plugins/my-bot/test_plugin.py"))
-        .output()
-        .unwrap();
-    assert!(
-        test.status.success(),
-        "{}",
-        String::from_utf8_lossy(&test.stderr)
-    );
 
     let tried = world
         .json(&["hooks", "test", "post_gateway_admission", "--text", "ping"])

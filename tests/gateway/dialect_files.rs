@@ -269,5 +269,8 @@ async fn doctor_catches_the_porting_mistakes() {
     let world = World::importing(claude, &sound, "").await;
     world.trust_all().await;
     let listing = world.json(&["hooks", "doctor"]).await;
-    assert_eq!(listing, json!({ "faults": [], "warnings": [] }));
+    assert_eq!(
+        listing,
+        json!({ "faults": [], "warnings": [], "plugins": [] })
+    );
 }

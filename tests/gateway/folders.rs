@@ -10,7 +10,7 @@ use crate::world::World;
 
 const PRELUDE: &str = r#"import json, os, sys, time
 def record(**seen):
-    with open("records.jsonl", "a") as file:
+    with open(os.path.join(os.environ.get("LANEGATE_HOME", ""), "records.jsonl"), "a") as file:
         file.write(json.dumps(seen) + "\n")
 "#;
 

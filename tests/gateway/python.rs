@@ -320,8 +320,8 @@ def register(ctx):
     ctx.register_skill("search", "SKILL.md")
     ctx.register_hook("pre_verify", print)
     ctx.register_hook("pre_gateway_dispatch", lambda gateway: gateway._handle_reset_command())
-    for attempt in ("ctx.llm", "import gateway.run",
-                    "from gateway.session import SessionStore", "import hermes_cli.plugins"):
+    for attempt in ("ctx.call_mcp", "import gateway.run",
+                    "from gateway.session import SessionStore", "import cron"):
         try:
             exec(attempt, {"ctx": ctx})
         except (AttributeError, ImportError) as error:
@@ -340,14 +340,14 @@ def register(ctx):
         [
             "pre_verify inactive",
             "pre_gateway_dispatch active",
-            "register_skill(search) inactive"
+            "register_skill(search) without its file inactive"
         ]
     );
     let names = [
-        "ctx.llm",
-        "the Hermes module gateway.run",
-        "gateway.session.SessionStore",
-        "the Hermes module hermes_cli.plugins",
+        "ctx.call_mcp",
+        "Hermes's gateway.run",
+        "Hermes's gateway.session.SessionStore",
+        "Hermes's cron",
     ];
     assert_eq!(
         world.records(4).await,

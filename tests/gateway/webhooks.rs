@@ -1,6 +1,7 @@
 //! Outbound webhooks, against a receiver that is down, refuses and redirects.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
@@ -12,7 +13,7 @@ use crate::support::{patiently, wait_until};
 use crate::world::{USER, World};
 
 #[derive(Default)]
-struct Receiver {
+pub(crate) struct Receiver {
     /// The statuses of the next answers. After them it is 200.
     answers: VecDeque<u16>,
     /// A body that holds this text always gets status 500.
@@ -21,7 +22,7 @@ struct Receiver {
     accepted: Vec<String>,
 }
 
-async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<Receiver>>) {
+pub(crate) async fn receiver(answers: &[u16]) -> (SocketAddr, Arc<watch::Sender<Receiver>>) {
     let receiver = Arc::new(watch::Sender::new(Receiver {
         answers: answers.iter().copied().collect(),
         ..Receiver::default()
@@ -45,16 +46,24 @@ async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<
         ))
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let config = format!(
-        "[[hooks.webhook]]\nurl = 'http://{}/CANARY-path'\nevents = {events}\nsecret = 's3'\n\
-         name = 'audit'",
-        listener.local_addr().unwrap()
-    );
+    let address = listener.local_addr().unwrap();
     tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+    (address, receiver)
+}
+
+async fn world_with(events: &str, answers: &[u16]) -> (World, Arc<watch::Sender<Receiver>>) {
+    let (address, receiver) = receiver(answers).await;
+    let config = format!(
+        "[[hooks.webhook]]\nurl = 'http://{address}/CANARY-path'\nevents = {events}\nsecret = 's3'\n\
+         name = 'audit'"
+    );
     (World::new(&config).await, receiver)
 }
 
-async fn posts(receiver: &watch::Sender<Receiver>, count: usize) -> Vec<(HeaderMap, String)> {
+pub(crate) async fn posts(
+    receiver: &watch::Sender<Receiver>,
+    count: usize,
+) -> Vec<(HeaderMap, String)> {
     patiently(
         "webhook posts",
         receiver

@@ -180,6 +180,7 @@ fn read(extensions: Extensions, home: &Path, secrets: &Secrets) -> Result<(Arc<C
     let assembly = assemble_from(extensions, &config)?;
     secrets.absorb(&assembly.settings.secrets);
     assembly.settings.secrets.absorb(secrets);
+    assembly.settings.secrets.share_patterns(secrets);
     Ok((Arc::new(config), assembly))
 }
 

@@ -91,7 +91,7 @@ fn next_steps(home: &Path, folder: &Path, name: &str, profile: &str) -> Report {
     report.push(format!("\n    [{table}]\n    enabled = [\"{name}\"]"));
     report.push("\nThen try it:");
     report.push(format!(
-        "\n    python3 {folder}/test_plugin.py\n    {command}"
+        "\n    {command}\n    pytest {folder}    # needs the Python package lanegate"
     ));
     report
 }

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use crate::host::{DraftHost, Meter, TurnHost};
 use crate::memory::Memory;
-use crate::{Attachment, Entry, Finding, MessageEvent, Reply, SessionId, ToolSpec};
+use crate::{
+    Attachment, Entry, Finding, MessageEvent, ModelAnswer, ModelRequest, Reply, SessionId, ToolSpec,
+};
 
 /// Answers messages, usually with a model. The gateway stops a turn by dropping its future.
 ///
@@ -52,13 +54,29 @@ pub trait Agent: Send + Sync + 'static {
         ))
     }
 
+    /// An agent that takes only a prompt gets the system prompt and the history as parts of that.
     #[doc(hidden)]
     async fn complete_metered(
         &self,
-        prompt: &str,
+        request: &ModelRequest,
         _meter: &dyn Meter,
-    ) -> Result<Answer, AgentError> {
-        self.complete(prompt).await.map(Answer::new)
+    ) -> Result<ModelAnswer, AgentError> {
+        if let Some(model) = request
+            .model
+            .as_deref()
+            .filter(|model| *model != self.name())
+        {
+            let detail = format!("the agent `{}` cannot ask the model {model}", self.name());
+            return Err(AgentError::new(AgentErrorKind::ModelNotFound, detail));
+        }
+        let mut paragraphs: Vec<&str> = request.system.as_deref().into_iter().collect();
+        paragraphs.extend(request.history.iter().map(Entry::content));
+        paragraphs.push(&request.prompt);
+        Ok(ModelAnswer {
+            text: self.complete(&paragraphs.join("\n\n")).await?,
+            model: self.name().to_owned(),
+            ..ModelAnswer::default()
+        })
     }
 
     /// What later turns should remember of a turn that had these files, and wrote this journal.
@@ -93,6 +111,7 @@ pub struct Turn {
     pub(crate) session_id: SessionId,
     pub(crate) prompt: Entry,
     pub(crate) history: Vec<Entry>,
+    pub(crate) instructions: Vec<String>,
     pub(crate) host: Arc<dyn TurnHost>,
     pub(crate) draft: Option<Draft>,
 }
@@ -108,6 +127,11 @@ impl Turn {
     /// its older part.
     pub fn history(&self) -> &[Entry] {
         &self.history
+    }
+
+    /// What plugins [add to the system prompt](crate::Hooks::on_system_prompt), in their order.
+    pub fn instructions(&self) -> &[String] {
+        &self.instructions
     }
 
     /// The message that began the turn.
@@ -327,9 +351,15 @@ impl Turn {
             session_id,
             prompt,
             history,
+            instructions: Vec::new(),
             host,
             draft: draft.map(Draft),
         }
+    }
+
+    pub fn with_instructions(mut self, instructions: Vec<String>) -> Self {
+        self.instructions = instructions;
+        self
     }
 
     pub fn host(&self) -> &dyn TurnHost {

@@ -28,6 +28,16 @@ impl Access {
     }
 }
 
+/// A part of a transcript, from [`Context::transcript_page`].
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct TranscriptPage {
+    /// Up to 100 entries, and fewer if they are long.
+    pub entries: Vec<Entry>,
+    /// What to pass as `after` for the next page. It is `None` on the last.
+    pub next: Option<i64>,
+}
+
 /// Why a [`Context`] could not do what it was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -172,6 +182,29 @@ impl Context {
         self.host()?.transcript(id, limit).await
     }
 
+    /// One page of a whole transcript, oldest first. Begin with `None`, and go on with each page's
+    /// [`next`](TranscriptPage::next).
+    ///
+    /// ```
+    /// # use lanegate_core::{Context, HookResult, SessionId};
+    /// async fn count_entries(ctx: &Context, id: &SessionId) -> HookResult<usize> {
+    ///     let mut page = ctx.transcript_page(id, None).await?;
+    ///     let mut count = page.entries.len();
+    ///     while page.next.is_some() {
+    ///         page = ctx.transcript_page(id, page.next).await?;
+    ///         count += page.entries.len();
+    ///     }
+    ///     Ok(count)
+    /// }
+    /// ```
+    pub async fn transcript_page(
+        &self,
+        id: &SessionId,
+        after: Option<i64>,
+    ) -> Result<TranscriptPage, ContextError> {
+        self.host()?.transcript_page(id, after).await
+    }
+
     /// Adds an entry to a conversation. Nothing is sent.
     pub async fn append_transcript(
         &self,
@@ -181,11 +214,6 @@ impl Context {
         self.host()?
             .append_transcript(&self.caller, id, entry)
             .await
-    }
-
-    /// Asks the profile's model one question, outside any conversation.
-    pub async fn ask_model(&self, prompt: &str) -> Result<String, ContextError> {
-        self.host()?.ask_model(&self.caller, prompt).await
     }
 
     /// Pauses the agent in a session, so that a person can take over. The pause lasts until the

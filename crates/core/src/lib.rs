@@ -41,12 +41,14 @@ mod outcome;
 mod part;
 mod people;
 mod plugin;
+mod question;
 #[doc(hidden)]
 pub mod registered;
 mod reply;
 mod route;
 mod run;
 mod secret;
+mod sent;
 mod session;
 mod source;
 mod state;
@@ -65,7 +67,7 @@ pub use agent::{Agent, AgentError, AgentErrorKind, Answer, Draft, Turn, Usage};
 pub use async_trait::async_trait;
 pub use button::{Button, ButtonPress};
 pub use change::{Change, MessageChange};
-pub use context::{Access, Context, ContextError};
+pub use context::{Access, Context, ContextError, TranscriptPage};
 pub use event::{CommandCall, MessageEvent, SendEvent, TurnEnd, TurnStart};
 pub use finding::Finding;
 pub use ids::{InboxId, Platform, SessionId, SessionKey};
@@ -77,9 +79,11 @@ pub use outcome::Outcome;
 pub use part::{Part, PartKind, Quote};
 pub use people::UserErase;
 pub use plugin::{CommandOptions, HookResult, Hooks, Plugin, plugin_fn};
+pub use question::{ModelAnswer, ModelRequest};
 pub use reply::{Reply, SendKind};
 pub use route::{Account, Route};
 pub use secret::Secret;
+pub use sent::SendStatus;
 pub use session::{Entry, Role, Session};
 pub use source::{ChatType, SessionSource};
 pub use state::State;
@@ -106,7 +110,7 @@ pub use {
     session::SessionRecord,
     source::{DEFAULT_PROFILE, KeyRules, wire::StoredSource},
     step::Step,
-    turn::{BUILTIN_TOOLS, Detail, Scene, ToolSpec, TurnHook},
+    turn::{BUILTIN_TOOLS, Detail, Scene, Streamed, ToolSpec, TurnHook},
 };
 
 /// Any error that user code returns to the gateway.

@@ -44,6 +44,7 @@ pub struct Registered {
     pub turn_observers: Vec<Callback<TurnEvent<Detail>, ()>>,
     pub commands: Vec<PluginCommand>,
     pub tools: Vec<PluginTool>,
+    pub skills: Vec<Skill>,
 }
 
 impl Registered {
@@ -89,4 +90,13 @@ pub struct PluginCommand {
 pub struct PluginTool {
     pub spec: ToolSpec,
     pub handler: Callback<TurnEvent<Detail>, String>,
+}
+
+/// A Markdown file of instructions, which the model reads when it needs them.
+#[derive(Clone, Debug, serde::Deserialize)]
+pub struct Skill {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    pub path: std::path::PathBuf,
 }

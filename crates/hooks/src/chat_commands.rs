@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::hook::Hook;
+use crate::names::PRE_COMMAND;
 use crate::plugin::LoadedPlugin;
 use crate::{HookContext, HookFailed, Registry};
 
@@ -37,7 +38,7 @@ impl Registry {
             .await;
         hooks.retain(|hook| match hook.name.strip_prefix("command:") {
             Some(name) => name == "*" || same_command(name, call.name()),
-            None => false,
+            None => *hook.name == *PRE_COMMAND,
         });
         hooks.sort_by_key(|hook| hook.name.ends_with('*'));
 
@@ -101,7 +102,7 @@ impl Registry {
                         step.explain("ignored: too late, overridden, or for /stop");
                     }
                 }
-                Err(HookFailed { denies: true }) => {
+                Err(HookFailed { denies: true, .. }) => {
                     let _ = sender.send(CommandVerdict::deny(None));
                 }
                 Err(_) => {}

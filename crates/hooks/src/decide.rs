@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lanegate_core::{Admission, ButtonPress, Dispatch, MessageEvent, Reply, SessionFinalize};
+use lanegate_core::{Admission, ButtonPress, Dispatch, MessageEvent, Reply};
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout_at};
 
 use crate::hook::Hook;
 use crate::{HookContext, HookFailed, OpenStep, Registry};
@@ -56,7 +55,7 @@ impl Registry {
 
         let mut winner = None;
         for (hook, result) in hooks.iter().zip(&results) {
-            if let Err(HookFailed { denies: true }) = result {
+            if let Err(HookFailed { denies: true, .. }) = result {
                 winner = Some((&hook.plugin.name, Dispatched::Denied));
                 break;
             }
@@ -126,60 +125,11 @@ impl Registry {
                     };
                 }
                 Ok((_, mut step)) => step.end("pass"),
-                Err(HookFailed { denies: true }) => return AdmissionVerdict::Denied,
+                Err(HookFailed { denies: true, .. }) => return AdmissionVerdict::Denied,
                 Err(_) => {}
             }
         }
         AdmissionVerdict::ToAgent
-    }
-
-    /// Runs every `on_session_finalize` hook at once, each for at most `cap`, and returns their
-    /// notices in the order of registration.
-    pub async fn finalize(
-        &self,
-        hook_context: &HookContext,
-        event: &SessionFinalize,
-        cap: Duration,
-    ) -> Vec<Reply> {
-        let hooks = self
-            .hooks(hook_context, cap, |hooks| &hooks.on_session_finalize)
-            .await;
-        let hook_context = hook_context.within(cap);
-        let runs = hooks
-            .iter()
-            .map(|hook| self.run_finalize_hook(hook, &hook_context, event, cap));
-        join_all(runs).await.into_iter().flatten().collect()
-    }
-
-    /// Waits until the plugin has seen the session's earlier events, and then asks for its notice.
-    async fn run_finalize_hook(
-        &self,
-        hook: &Hook<SessionFinalize, Option<Reply>>,
-        hook_context: &HookContext,
-        event: &SessionFinalize,
-        cap: Duration,
-    ) -> Option<Reply> {
-        let began = Instant::now();
-        let allowed = hook.plugin.timeout.min(cap);
-        let observers = &self.persistent.observers;
-        let caught_up = observers.caught_up(&hook.plugin.name, event.session().key());
-        // Observers get half the time at most, so that a stuck one cannot prevent the notice.
-        let _ = timeout_at(began + allowed / 2, caught_up).await;
-        // Rounding down leaves the full time to a hook that did not have to wait.
-        let waited = Duration::from_millis(began.elapsed().as_millis() as u64);
-        let left = allowed.saturating_sub(waited);
-
-        let (notice, mut step) = self
-            .run(hook, hook_context, event.clone(), left)
-            .await
-            .ok()?;
-        let Some(notice) = hook.claim_reply(notice) else {
-            step.end("silent");
-            return None;
-        };
-        step.end("notice");
-        let text = notice.text().trim().to_owned();
-        Some(notice.with_text(text))
     }
 
     /// Runs one plugin's `on_button` hooks in order, and returns their replies. Returns `None` if

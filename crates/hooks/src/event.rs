@@ -52,6 +52,9 @@ pub trait EventWebhooks: Send + Sync {
     /// The id of each webhook that is subscribed to the event, with the body for it.
     fn bodies(&self, profile: &str, event: GatewayEvent<'_>) -> Vec<(String, String)>;
 
+    /// The id of a plugin's own webhook, with the outbox's text for a post of `json` to it.
+    fn own(&self, profile: &str, plugin: &str, name: &str, json: &str) -> Option<(String, String)>;
+
     /// Posts a body to the webhook with this id.
     async fn post(&self, id: &str, body: &str) -> Result<Receipt, SendError>;
 

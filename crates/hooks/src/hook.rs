@@ -105,7 +105,8 @@ impl<E, V> Hook<E, V> {
         let plugin = &self.plugin;
         let name = &*self.name;
         let is_closed_by_config = plugin.fail_closed && (plugin.is_imported || self.decides());
-        let is_closed_by_default = name == PRE_GATEWAY_SEND || name == TurnHook::PreToolCall.name();
+        let is_closed_by_default =
+            name == PRE_GATEWAY_SEND || name.parse().is_ok_and(TurnHook::judges_tools);
         is_closed_by_config || (is_closed_by_default && !plugin.fails_open)
     }
 

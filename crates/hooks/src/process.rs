@@ -36,6 +36,9 @@ pub trait PluginProcess: Send + Sync {
     /// Its hooks, subcommands and unsupported calls, as it last offered them.
     fn listed(&self) -> Vec<Listed>;
 
+    /// Asks it what its source uses that Lanegate lacks.
+    async fn unsupported(&self) -> Vec<String>;
+
     /// Keeps its process running until [`PluginHandle::stopping`] is cancelled.
     async fn supervise(self: Arc<Self>, plugin: PluginHandle);
 

@@ -40,6 +40,8 @@ pub struct PluginReport {
     /// The mistakes that were found in an imported file.
     pub faults: Vec<String>,
     pub warnings: Vec<String>,
+    /// What its source uses of Hermes, and Lanegate lacks. Only a diagnosis fills this in.
+    pub unsupported: Vec<String>,
     /// Whether any handler of an imported file is a guard.
     pub guards: bool,
 }
@@ -58,7 +60,8 @@ pub struct Standing {
 impl PluginReport {
     /// Whether it has a guard that other profiles do not inherit.
     pub fn guards_only_its_profile(&self) -> bool {
-        let is_inherited = |name: &str| matches!(name, "pre_tool_call" | "pre_gateway_send");
+        let is_inherited =
+            |name: &str| matches!(name, "tool_request" | "pre_tool_call" | "pre_gateway_send");
         let is_own =
             |name: &str| (is_guard(name) && !is_inherited(name)) || name.starts_with("command:");
         self.guards || self.hooks.iter().any(|hook| is_own(&hook.name))

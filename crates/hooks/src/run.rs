@@ -24,6 +24,8 @@ use crate::{Death, HookContext, OpenStep, Registry};
 pub struct HookFailed {
     /// Whether the failure stops what the hook was judging.
     pub denies: bool,
+    /// Whether it was given no chance: its process has ended or is down, or its time was cut short.
+    pub was_cut: bool,
 }
 
 /// Why a call to a plugin's process has no result. If the process has died, a guard may run again.
@@ -34,6 +36,8 @@ pub enum CallError {
     Refused(String),
     #[error("{cause}")]
     Died { cause: String, death: Death },
+    #[error("it is not running: {0}")]
+    NotRunning(String),
 }
 
 /// The error of a hook that may not run until the owner trusts it. It holds the reason.
@@ -54,6 +58,8 @@ enum Fault {
     Untrusted(String),
     #[error("{0}")]
     Died(String, Death),
+    #[error("{0}")]
+    NotRunning(String),
 }
 
 impl From<BoxError> for Fault {
@@ -62,6 +68,8 @@ impl From<BoxError> for Fault {
             Self::Untrusted(reason.clone())
         } else if let Some(CallError::Died { cause, death }) = error.downcast_ref() {
             Self::Died(cause.clone(), *death)
+        } else if let Some(CallError::NotRunning(_)) = error.downcast_ref() {
+            Self::NotRunning(error.to_string())
         } else {
             Self::Error(error.to_string())
         }
@@ -72,7 +80,7 @@ impl Fault {
     /// The word that the trace shows for it.
     fn verdict(&self) -> &'static str {
         match self {
-            Self::Error(_) | Self::Died(..) => "error",
+            Self::Error(_) | Self::Died(..) | Self::NotRunning(_) => "error",
             Self::Panic(_) => "panic",
             Self::Timeout(_) => "timeout",
             Self::Untrusted(_) => "untrusted",
@@ -143,7 +151,11 @@ impl Registry {
         };
         metrics.hook_ran(&plugin.name, &hook.name, took, Some(failure));
         self.notify_owner(hook, hook_context, &fault, denies);
-        Err(HookFailed { denies })
+        let was_cut = match fault {
+            Fault::Died(..) | Fault::NotRunning(_) => true,
+            _ => was_hurried && hook_context.ends_by.is_some(),
+        };
+        Err(HookFailed { denies, was_cut })
     }
 
     /// Reports a fault to the owner in the background, unless this plugin had one reported

@@ -55,7 +55,7 @@ impl Registry {
             match filter.judge_reply(reply.clone()).await {
                 Ok(Some(judged)) => reply = judged,
                 Ok(None) => return Filtered::Dropped,
-                Err(HookFailed { denies: false }) => {}
+                Err(HookFailed { denies: false, .. }) => {}
                 Err(_) if plugin.command.is_some() => return Filtered::Dropped,
                 // The gateway's fixed notices explain why there is no answer, and contain nothing
                 // that a hook would remove.

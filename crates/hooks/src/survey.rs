@@ -29,6 +29,19 @@ impl Registry {
         reports
     }
 
+    /// Like [`reports`](Self::reports), with what each plugin's source uses and Lanegate lacks.
+    pub async fn diagnoses(&self) -> Vec<PluginReport> {
+        let mut reports = self.reports().await;
+        // The plugins' reports come first.
+        for (plugin, report) in self.all_plugins().zip(&mut reports) {
+            if let Some(process) = &plugin.process {
+                let examined = tokio::time::timeout(plugin.timeout, process.unsupported()).await;
+                report.unsupported = examined.unwrap_or_default();
+            }
+        }
+        reports
+    }
+
     /// Why the plugin cannot run, if it cannot. It waits for the plugin's first process to load.
     pub(crate) async fn load_fault(&self, plugin: &LoadedPlugin) -> Option<String> {
         match &plugin.process {
@@ -88,7 +101,7 @@ impl Registry {
         report
     }
 
-    /// The plugin's hooks, then its commands, then its tools.
+    /// The plugin's hooks, commands, tools and skills.
     fn list_registered(&self, plugin: &LoadedPlugin) -> Vec<Listed> {
         let hooks = plugin.hooks();
         let active = |name: &str| Listed {
@@ -112,6 +125,9 @@ impl Registry {
             }
             let state = state_from(self.check_tool(plugin, position, &tool.spec));
             listed.push(Listed { name, state });
+        }
+        for skill in &hooks.skills {
+            listed.push(active(&format!("skill {}", skill.name)));
         }
         listed
     }

@@ -232,11 +232,11 @@ async fn observers_see_a_session_in_order_and_finalize_waits_for_them() {
     for seconds in ["3", "1", "2"] {
         registry.turn_ended(&hook_context, &turn_end(seconds));
     }
-    let notices = registry
+    let finalized = registry
         .finalize(&hook_context, &finalize_event(), Duration::MAX)
         .await;
 
-    assert_eq!(notices, [Reply::from("3,1,2")]);
+    assert_eq!(finalized.notices, [Reply::from("3,1,2")]);
     assert_eq!(registry.persistent.observers.sessions(), 0);
 }
 
@@ -255,10 +255,10 @@ async fn a_stuck_observer_costs_no_notice_and_its_backlog_is_bounded() {
     }
     assert_eq!(trace_lines(&hook_context), ["stuck dropped too far behind"]);
 
-    let notices = registry
+    let finalized = registry
         .finalize(&hook_context, &finalize_event(), Duration::MAX)
         .await;
-    assert_eq!(notices, [Reply::from("bye")]);
+    assert_eq!(finalized.notices, [Reply::from("bye")]);
     assert!(began.elapsed() < TIMEOUT);
 }
 

@@ -47,7 +47,10 @@ impl Registry {
         timer: &Timer,
     ) -> Result<(), HookFailed> {
         let Some(plugin) = self.plugin(&hook_context.profile, name) else {
-            return Err(HookFailed { denies: false });
+            return Err(HookFailed {
+                denies: false,
+                was_cut: false,
+            });
         };
         for hook in Hook::of(plugin, hook_context, |hooks| &hooks.on_timer) {
             let hook = hook.with_identity(format!("{} {}", hook.identity, timer.id()));
@@ -58,7 +61,7 @@ impl Registry {
         Ok(())
     }
 
-    fn plugin(&self, profile: &str, name: &str) -> Option<&Arc<LoadedPlugin>> {
+    pub(crate) fn plugin(&self, profile: &str, name: &str) -> Option<&Arc<LoadedPlugin>> {
         let mut plugins = self.plugins(profile).iter();
         plugins.find(|plugin| &*plugin.name == name)
     }

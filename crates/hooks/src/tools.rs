@@ -27,6 +27,11 @@ impl Registry {
                 }
             }
         }
+        for tool in self.skill_tools(profile) {
+            if usable.iter().all(|own| own.name != tool.name) {
+                usable.push(tool);
+            }
+        }
         usable
     }
 
@@ -39,9 +44,10 @@ impl Registry {
         call: &ToolCall,
         deadline: Duration,
     ) -> Result<String, String> {
-        let (plugin, _, tool) = self
-            .find_tool(&hook_context.profile, &call.name)
-            .ok_or("Its plugin no longer has this tool.")?;
+        let profile = &hook_context.profile;
+        let Some((plugin, _, tool)) = self.find_tool(profile, &call.name) else {
+            return self.run_skill_tool(profile, call).await;
+        };
         let handler = tool.handler.call;
         let errors_as_answers: Call<TurnEvent<Detail>, Answer> = Arc::new(move |event, context| {
             let running = handler(event, context);
@@ -55,9 +61,13 @@ impl Registry {
             .map_err(|_| "The tool has crashed or run out of time.")?;
         step.end("done");
         answer.map_err(|error| {
-            // Any further lines are a traceback.
-            let first_line = error.lines().next().unwrap_or_default();
-            self.secrets.redact(first_line).into_owned()
+            let error = self.secrets.redact(&error);
+            // Any further lines are a traceback, which belongs only in the log.
+            let Some((first_line, _)) = error.split_once('\n') else {
+                return error.into_owned();
+            };
+            tracing::warn!(plugin = %plugin.name, tool = call.name, "{error}");
+            first_line.to_owned()
         })
     }
 

@@ -54,7 +54,10 @@ impl Registry {
             tool: Some(call.name.as_str().into()),
             ..hook_context.clone()
         };
-        for hook in self.guards(&with_tool, |hooks| &hooks.tool_guards).await {
+        let mut hooks = self.guards(&with_tool, |hooks| &hooks.tool_guards).await;
+        // Every guard must judge the arguments that middleware has left.
+        hooks.sort_by_key(|hook| *hook.name != *TurnHook::ToolRequest.name());
+        for hook in hooks {
             let plugin = &hook.plugin;
             let event = scene.event(Detail::ToolCall(call.clone()));
             match self.run(&hook, hook_context, event, plugin.timeout).await {
@@ -77,7 +80,9 @@ impl Registry {
                     }
                     ToolVerdict::Modify { args, .. } => {
                         step.end("modify");
-                        if let Some(current) = call.args.as_object_mut()
+                        if *hook.name == *TurnHook::ToolRequest.name() {
+                            call.args = args;
+                        } else if let Some(current) = call.args.as_object_mut()
                             && let Some(changes) = args.as_object()
                         {
                             current.extend(changes.clone());
@@ -85,7 +90,7 @@ impl Registry {
                     }
                     _ => step.end("pass"),
                 },
-                Err(HookFailed { denies: true }) => {
+                Err(HookFailed { denies: true, .. }) => {
                     let message = format!("The required check `{}` has failed.", plugin.name);
                     block.get_or_insert(message);
                 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use lanegate_core::host::Caller;
 use lanegate_core::{
     Account, Adapter, AdapterError, Inbox, Outbound, Receipt, SendError, async_trait,
 };
@@ -23,6 +24,12 @@ impl Registry {
             Some(webhooks) => webhooks.bodies(profile, event),
             None => Vec::new(),
         }
+    }
+
+    /// See [`EventWebhooks::own`](crate::EventWebhooks::own).
+    pub fn own_webhook(&self, caller: &Caller, name: &str, json: &str) -> Option<(String, String)> {
+        let webhooks = self.webhooks.as_ref()?;
+        webhooks.own(&caller.profile, &caller.plugin, name, json)
     }
 
     pub fn webhook_sender(&self, account: Account) -> WebhookSender {

@@ -167,6 +167,11 @@ fn save_folders_and_pairings(home: &Path, items: &[&Item]) -> Result<()> {
     for item in items {
         match item {
             Item::Folder(from, to) => copy_whole(from, &home.join(to))?,
+            Item::File(to, text) => {
+                let path = home.join(to);
+                lanegate_config::disk::private_folder(path.parent().unwrap_or(home))?;
+                lanegate_config::disk::replace(&path, text)?;
+            }
             Item::Pairing(user) => runtime.block_on(store.add_pairing(user.clone()))?,
             _ => {}
         }

@@ -25,7 +25,9 @@ impl Draft<'_> {
             Item::Keys(table, keys) => self.add_keys(table, keys),
             Item::Entry(list, entry) => self.add_entry(list, entry),
             Item::Variable(name, value) => self.add_variable(name, value),
-            Item::Folder(_, to) => self.home.join(to).symlink_metadata().is_err(),
+            Item::Folder(_, to) | Item::File(to, _) => {
+                self.home.join(to).symlink_metadata().is_err()
+            }
             Item::Pairing(_) => true,
             Item::Bot(bot) => self.add_bot(bot),
         }

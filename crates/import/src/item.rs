@@ -25,6 +25,8 @@ pub(crate) enum Item {
     Variable(String, String),
     /// A folder to copy, and its new path inside the home folder.
     Folder(PathBuf, PathBuf),
+    /// A path inside the home folder, and the text of a new file there.
+    File(PathBuf, String),
     Pairing(PairedUser),
     Bot(Bot),
 }
@@ -67,7 +69,7 @@ impl Item {
                 format!("{}: {name}", list.join("."))
             }
             Self::Variable(name, _) => format!(".env: {name}"),
-            Self::Folder(_, to) => to.display().to_string(),
+            Self::Folder(_, to) | Self::File(to, _) => to.display().to_string(),
             Self::Pairing(user) => format!("pairing: {} {}", user.account, user.user_id),
             Self::Bot(bot) => format!("{}: its token, and who may use it", bot.table.join(".")),
         }
@@ -78,7 +80,7 @@ impl Item {
         let content = match self {
             Self::Keys(_, keys) => json!(keys),
             Self::Entry(_, entry) => entry.clone(),
-            Self::Variable(_, value) => json!(value),
+            Self::Variable(_, value) | Self::File(_, value) => json!(value),
             Self::Bot(bot) => {
                 let tokens: Vec<_> = bot
                     .tokens

@@ -148,7 +148,7 @@ impl Client {
         }
         let size = CallSize {
             request_bytes: conversation.size(),
-            max_output_tokens: self.settings.max_tokens,
+            max_output_tokens: conversation.wishes.max_tokens.or(self.settings.max_tokens),
         };
         meter
             .reserve(call, size)
@@ -182,12 +182,13 @@ impl Client {
         call.started_at = SystemTime::now();
         call.duration = Duration::ZERO;
         call.failure = None;
+        call.is_streamed = request.is_streamed;
         asker.meter.api_started(call);
 
         let began = Instant::now();
         let result = tokio::select! {
             biased;
-            result = self.attempt(request, watch, asker.draft) => result,
+            result = self.attempt(request, watch, asker) => result,
             failure = watch.stalled() => {
                 self.habits.note_stall(watch);
                 Err(failure)
@@ -211,7 +212,7 @@ impl Client {
         &self,
         request: &Request<'_>,
         watch: &Watch,
-        draft: Option<&Draft>,
+        asker: Asker<'_>,
     ) -> Result<Completion, Failure> {
         let response = self.http.send(request).await?;
         let lone_close = match request.quirks.api {
@@ -219,7 +220,9 @@ impl Client {
             _ if self.omits_opening_tag.load(Ordering::Relaxed) => LoneClose::Expected,
             Api::ChatCompletions | Api::Ollama => LoneClose::Possible,
         };
-        let mut preview = draft.map(|draft| Preview::new(draft, lone_close));
+        let mut preview = asker
+            .draft
+            .map(|draft| Preview::new(draft, asker.meter, lone_close));
         let mut show = |words: &str| {
             watch.note_line(words);
             if let Some(preview) = &mut preview {
@@ -287,15 +290,17 @@ impl Client {
 /// Writes a stream's words into a draft, without the reasoning among them.
 struct Preview<'a> {
     draft: &'a Draft,
+    meter: &'a dyn Meter,
     filter: ReasoningFilter,
     shown_bytes: usize,
 }
 
 impl<'a> Preview<'a> {
-    fn new(draft: &'a Draft, lone_close: LoneClose) -> Self {
+    fn new(draft: &'a Draft, meter: &'a dyn Meter, lone_close: LoneClose) -> Self {
         draft.clear();
         Self {
             draft,
+            meter,
             filter: ReasoningFilter::new(lone_close),
             shown_bytes: 0,
         }
@@ -315,6 +320,7 @@ impl<'a> Preview<'a> {
             self.shown_bytes > 0 || (!words.trim().is_empty() && !new.trim().is_empty());
         if has_words && !new.is_empty() {
             self.draft.push(new);
+            self.meter.api_streamed(new);
             self.shown_bytes = answer.len();
         }
     }

@@ -28,6 +28,16 @@ pub struct Conversation {
     pub steps: Vec<Step>,
     /// Set if later requests will begin as this one does, which makes it worth caching.
     pub cache_key: Option<String>,
+    pub wishes: Wishes,
+}
+
+/// What a plugin asks of one answer.
+#[derive(Clone, Default, PartialEq)]
+pub struct Wishes {
+    pub max_tokens: Option<u32>,
+    pub temperature: Option<f64>,
+    /// A JSON Schema for the answer.
+    pub schema: Option<Value>,
 }
 
 /// One message of the model, and what it was told in return.
@@ -83,6 +93,7 @@ impl Conversation {
             has_files_unread: false,
             steps: Vec::new(),
             cache_key: None,
+            wishes: Wishes::default(),
         }
     }
 

@@ -28,7 +28,7 @@ mod wire;
 
 pub use client::{Answered, Asker, Client};
 pub use context::{Annotator, defused};
-pub use conversation::{Call, Conversation, Said, Step};
+pub use conversation::{Call, Conversation, Said, Step, Wishes};
 pub use failure::{Cause, Failure, Overflow, Report};
 pub use media::{Binary, File, MediaKind};
 pub use provider::Provider;

@@ -30,6 +30,8 @@ pub struct Outgoing {
     pub is_announcement: bool,
     /// Set if it goes to the staff's chat, as a part of a hand-off.
     pub handoff: Option<HandoffPart>,
+    /// The key by which a plugin can find it again.
+    pub plugin_key: Option<String>,
 }
 
 impl Outgoing {
@@ -43,6 +45,7 @@ impl Outgoing {
             more_profiles: Vec::new(),
             is_announcement: false,
             handoff: None,
+            plugin_key: None,
         }
     }
 }
@@ -119,6 +122,7 @@ impl Outbox<'_> {
             more_profiles,
             is_announcement,
             handoff,
+            plugin_key,
             ..
         } = outgoing;
         let renderer = Renderer {
@@ -160,6 +164,7 @@ impl Outbox<'_> {
                     session_id,
                     is_announcement,
                     handoff,
+                    plugin_key: plugin_key.clone(),
                 };
                 let extras = Extras {
                     held: Some(Box::new(held)),
@@ -181,6 +186,7 @@ impl Outbox<'_> {
             inbox_id: hook_context.inbox_id,
             once,
             announcement,
+            plugin_key,
         })
     }
 
@@ -200,6 +206,7 @@ impl Outbox<'_> {
             more_profiles: held.more_profiles,
             is_announcement: held.is_announcement,
             handoff: held.handoff,
+            plugin_key: held.plugin_key,
             ..Outgoing::new(row.kind, held.reply)
         };
         match self.filter(&hook_context, &row.route, &outgoing).await {

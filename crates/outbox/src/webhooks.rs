@@ -19,14 +19,19 @@ impl Webhooks<'_> {
     pub fn rows(&self, hook_context: &HookContext, event: GatewayEvent<'_>) -> Vec<Send> {
         let mut sends = Vec::new();
         for (webhook, body) in self.hooks.webhook_bodies(&hook_context.profile, event) {
-            let route = Route::new(self.scope.webhook_account(), webhook);
-            let parts = vec![(&Chunk::new(body)).into()];
-            sends.push(Send {
-                inbox_id: hook_context.inbox_id,
-                ..Send::new(route, SendKind::Webhook, parts)
-            });
+            sends.push(self.row(hook_context, webhook, body));
         }
         sends
+    }
+
+    /// The row that posts `body` to the webhook with this id.
+    pub fn row(&self, hook_context: &HookContext, webhook: String, body: String) -> Send {
+        let route = Route::new(self.scope.webhook_account(), webhook);
+        let parts = vec![(&Chunk::new(body)).into()];
+        Send {
+            inbox_id: hook_context.inbox_id,
+            ..Send::new(route, SendKind::Webhook, parts)
+        }
     }
 
     /// Commits a message's event in a transaction of its own. If the message is replayed, the event

@@ -13,6 +13,7 @@ mod draft;
 mod handoff;
 mod invocation;
 mod journal;
+mod late_finalize;
 mod layers;
 mod ledger;
 mod lifecycle;
@@ -46,6 +47,7 @@ pub use lanegate_settings::{
     MediaSettings, Moves, Notice, Notices, Policy, Profile, ReminderLimits, RoleRule, RouteRule,
     Router, Settings, UnknownDm,
 };
+pub use late_finalize::finalize_late;
 pub use layers::slot::{Slot, SlotService};
 pub use layers::trace::OUTCOMES_LOG;
 pub use ledger::Ledger;

@@ -10,12 +10,15 @@ use lanegate_core::{
     FinalizeReason, Outcome, Run, SendKind, Session, SessionFinalize, SessionId, SessionKey,
     SessionRecord, SessionReset, SessionSource,
 };
-use lanegate_hooks::{Cause, Conversation, GatewayEvent, HookContext, Moment, Point, names};
+use lanegate_hooks::{
+    Cause, Conversation, GatewayEvent, HookContext, HookId, Moment, Point, names,
+};
 use lanegate_schedules::latest_at;
 use lanegate_store::{Chat, Commit, Ending, Expiry, Scope, StoreError, new_session, persistently};
 use lanegate_util::{Millis, fail_point};
 use tokio::time::{Instant, timeout};
 
+use crate::late_finalize::timers_for;
 use crate::request::Job;
 use crate::response::Rotation;
 use crate::{Outgoing, Profile, Response, Services, Settings};
@@ -200,8 +203,11 @@ pub(crate) async fn rotate_session(services: &Services, job: &Job) -> Result<Res
         old.map(|old| SessionFinalize::new(old.into(), reason, true, Some(next.id.clone())));
 
     let mut response = Response::new(Outcome::Command);
+    let mut finalize_later = Vec::new();
     if let Some(closed) = &closed {
-        response.sends = finalize(services, &job.hook_context, closed, Duration::MAX).await;
+        let (notices, cut) = finalize(services, &job.hook_context, closed, Duration::MAX).await;
+        response.sends = notices;
+        finalize_later = timers_for(cut, &job.hook_context.profile, closed, true);
     }
     response.rotation = Some(Box::new(Rotation {
         ending: Ending {
@@ -212,30 +218,33 @@ pub(crate) async fn rotate_session(services: &Services, job: &Job) -> Result<Res
         },
         closed,
         reset,
+        finalize_later,
     }));
     Ok(response)
 }
 
-/// The one place where `on_session_finalize` fires, whatever the reason.
+/// The one place where `on_session_finalize` fires, whatever the reason. Returns the notices, and
+/// the hooks that were cut.
 async fn finalize(
     services: &Services,
     hook_context: &HookContext,
     end: &SessionFinalize,
     time_limit: Duration,
-) -> Vec<Outgoing> {
+) -> (Vec<Outgoing>, Vec<HookId>) {
     let to_owner = |notice| Outgoing {
         elsewhere: Some(end.session().route()),
         session_id: Some(end.session().id().clone()),
         ..Outgoing::new(SendKind::Notice, notice)
     };
-    let (notices, _) = tokio::join!(
+    let (finalized, _) = tokio::join!(
         services.hooks.finalize(hook_context, end, time_limit),
         timeout(
             time_limit,
             notify_imported_hooks(services, hook_context, end)
         )
     );
-    notices.into_iter().map(to_owner).collect()
+    let notices = finalized.notices.into_iter().map(to_owner).collect();
+    (notices, finalized.cut)
 }
 
 async fn notify_imported_hooks(
@@ -273,7 +282,11 @@ async fn tear_down(
     let key = session.key.clone();
     let route = session.source.route();
     let end = SessionFinalize::new(session.into(), teardown.reason, teardown.is_final, None);
-    let mut notices = finalize(services, hook_context, &end, teardown.time_limit).await;
+    let (mut notices, mut cut) = finalize(services, hook_context, &end, teardown.time_limit).await;
+    // The session will be finalized again anyway.
+    if !teardown.is_final {
+        cut.clear();
+    }
     if !teardown.notify {
         notices.clear();
     }
@@ -292,6 +305,7 @@ async fn tear_down(
     let commit = Commit {
         ending,
         sends,
+        finalize_later: timers_for(cut, &hook_context.profile, &end, teardown.notify),
         ..Commit::default()
     };
     let is_applied = services.outbox().commit(commit).await?;

@@ -223,7 +223,8 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
             .map(|topic| excerpt(topic, MAX_TOPIC_CHARS)),
     };
     MessageContext {
-        time: Timestamp::now()
+        time: Timestamp::from_millisecond(lanegate_util::Millis::now().0)
+            .unwrap_or_default()
             .to_zoned_datetime(timezone.clone())
             .strftime("%A %Y-%m-%d %H:%M %:z")
             .to_string(),

@@ -28,6 +28,7 @@ pub(crate) struct Rotation {
     /// `None` if there was no session to end.
     pub(crate) closed: Option<SessionFinalize>,
     pub(crate) reset: SessionReset,
+    pub(crate) finalize_later: Vec<lanegate_core::Timer>,
 }
 
 impl Response {

@@ -124,7 +124,7 @@ impl Services {
         })
     }
 
-    pub(crate) fn webhooks(&self) -> Webhooks<'_> {
+    pub fn webhooks(&self) -> Webhooks<'_> {
         Webhooks {
             hooks: &self.hooks,
             scope: &self.scope,

@@ -11,6 +11,6 @@ pub mod hermes;
 mod shell;
 mod webhook;
 
-pub use external::{External, Format, Program};
+pub use external::{External, Format, Program, installed_plugins};
 pub use shell::ShellHook;
-pub use webhook::{Webhook, Webhooks};
+pub use webhook::{OwnWebhook, Webhook, Webhooks};

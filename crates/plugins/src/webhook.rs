@@ -6,7 +6,9 @@ use hmac::{Hmac, KeyInit, Mac};
 use lanegate_core::{BoxError, Receipt, SendError, TurnHook, async_trait};
 use lanegate_hooks::{EventWebhooks, GatewayEvent, HookState, Listed, PluginReport};
 use lanegate_util::causes;
+use reqwest::header::{HeaderMap, HeaderName};
 use reqwest::redirect::Policy;
+use reqwest::{Client, RequestBuilder};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
@@ -17,6 +19,7 @@ use crate::hermes::{self, Event, payload, turn};
 
 /// The longest wait that a receiver can ask for with `Retry-After`.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const SIGNATURE_HEADER: &str = "X-Hermes-Signature-256";
 
 /// One outgoing webhook. It does not implement `Debug`, because its URL can hold a secret too.
 pub struct Webhook {
@@ -47,6 +50,21 @@ impl Webhook {
         }
     }
 
+    fn request(&self, client: &Client, body: &str) -> Result<RequestBuilder, BoxError> {
+        let fields: Value = serde_json::from_str(body)?;
+        let event = fields["hook_event_name"].as_str().unwrap_or_default();
+        let delivery_id = fields["delivery_id"].as_str().unwrap_or_default();
+        Ok(client
+            .post(self.url.clone())
+            .header("Content-Type", "application/json")
+            .header("User-Agent", "Hermes-Agent-Outbound-Webhook")
+            .header("X-Hermes-Event", event)
+            .header("X-Hermes-Delivery", delivery_id)
+            .header(SIGNATURE_HEADER, signature(&self.secret, body)?)
+            .timeout(self.timeout)
+            .body(body.to_owned()))
+    }
+
     fn report(&self) -> PluginReport {
         PluginReport {
             name: self.id.clone(),
@@ -66,16 +84,61 @@ impl Webhook {
     }
 }
 
+/// A webhook that only one plugin posts to, with bodies of its own.
+pub struct OwnWebhook {
+    pub profile: String,
+    pub plugin: String,
+    pub name: String,
+    pub url: Url,
+    pub secret: Option<String>,
+    pub headers: HeaderMap,
+    pub timeout: Duration,
+}
+
+impl OwnWebhook {
+    /// Adds a header to every post. Returns false if its name or its value is not valid.
+    pub fn add_header(&mut self, name: &str, value: &str) -> bool {
+        let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) else {
+            return false;
+        };
+        self.headers.insert(name, value);
+        true
+    }
+
+    /// The address of its rows in the outbox.
+    fn id(&self) -> String {
+        format!("{}/{}/{}", self.profile, self.plugin, self.name)
+    }
+
+    /// `row` is the post's id, a space, and its body.
+    fn request(&self, client: &Client, row: &str) -> Result<RequestBuilder, BoxError> {
+        let (delivery_id, body) = row.split_once(' ').ok_or("the post has no id")?;
+        let mut request = client
+            .post(self.url.clone())
+            .header("Content-Type", "application/json")
+            .header("User-Agent", "Lanegate")
+            .header("Idempotency-Key", delivery_id)
+            .headers(self.headers.clone())
+            .timeout(self.timeout);
+        if let Some(secret) = &self.secret {
+            request = request.header(SIGNATURE_HEADER, signature(secret, body)?);
+        }
+        Ok(request.body(body.to_owned()))
+    }
+}
+
 /// The webhooks of one config, which share an HTTP client.
 pub struct Webhooks {
     all: Vec<Webhook>,
+    own: Vec<OwnWebhook>,
     client: OnceCell<reqwest::Client>,
 }
 
 impl Webhooks {
-    pub fn new(all: Vec<Webhook>) -> Self {
+    pub fn new(all: Vec<Webhook>, own: Vec<OwnWebhook>) -> Self {
         Self {
             all,
+            own,
             client: OnceCell::new(),
         }
     }
@@ -95,25 +158,18 @@ impl Webhooks {
             .await
     }
 
-    async fn request(&self, webhook: &Webhook, body: &str) -> Result<reqwest::Response, BoxError> {
-        let signature = signature(&webhook.secret, body)?;
-        let fields: Value = serde_json::from_str(body)?;
-        let event = fields["hook_event_name"].as_str().unwrap_or_default();
-        let delivery_id = fields["delivery_id"].as_str().unwrap_or_default();
+    /// Returns `None` if the config has no webhook with this id.
+    async fn send(&self, id: &str, body: &str) -> Result<Option<reqwest::Response>, BoxError> {
         let client = self.client().await?;
-        let response = client
-            .post(webhook.url.clone())
-            .header("Content-Type", "application/json")
-            .header("User-Agent", "Hermes-Agent-Outbound-Webhook")
-            .header("X-Hermes-Event", event)
-            .header("X-Hermes-Delivery", delivery_id)
-            .header("X-Hermes-Signature-256", signature)
-            .timeout(webhook.timeout)
-            .body(body.to_owned())
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)?;
-        Ok(response)
+        let request = if let Some(webhook) = self.all.iter().find(|webhook| webhook.id == id) {
+            webhook.request(client, body)?
+        } else if let Some(webhook) = self.own.iter().find(|webhook| webhook.id() == id) {
+            webhook.request(client, body)?
+        } else {
+            return Ok(None);
+        };
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        Ok(Some(response))
     }
 }
 
@@ -129,6 +185,13 @@ impl EventWebhooks for Webhooks {
             .collect()
     }
 
+    fn own(&self, profile: &str, plugin: &str, name: &str, json: &str) -> Option<(String, String)> {
+        let webhook = self.own.iter().find(|webhook| {
+            webhook.profile == profile && webhook.plugin == plugin && webhook.name == name
+        })?;
+        Some((webhook.id(), format!("{} {json}", new_delivery_id())))
+    }
+
     fn reports(&self) -> Vec<PluginReport> {
         self.all.iter().map(Webhook::report).collect()
     }
@@ -136,15 +199,13 @@ impl EventWebhooks for Webhooks {
     /// The delivery id lets a receiver drop copies, so a post that may have arrived is simply tried
     /// again.
     async fn post(&self, id: &str, body: &str) -> Result<Receipt, SendError> {
-        let Some(webhook) = self.all.iter().find(|webhook| webhook.id == id) else {
-            return Err(SendError::Rejected(
-                "this webhook is no longer in the config".to_owned(),
-            ));
-        };
         let response = self
-            .request(webhook, body)
+            .send(id, body)
             .await
-            .map_err(|error| SendError::NotSent(causes(&*error)))?;
+            .map_err(|error| SendError::NotSent(causes(&*error)))?
+            .ok_or_else(|| {
+                SendError::Rejected("this webhook is no longer in the config".to_owned())
+            })?;
         let retry_after = response
             .headers()
             .get("retry-after")
@@ -166,7 +227,11 @@ impl EventWebhooks for Webhooks {
 /// Whether webhooks can be subscribed to this event.
 fn is_carried(event: &str) -> bool {
     if let Ok(hook) = event.parse::<TurnHook>() {
-        return !hook.is_transform();
+        let is_only_for_plugins = matches!(
+            hook,
+            TurnHook::ToolRequest | TurnHook::OnSystemPrompt | TurnHook::OnStreamDelta
+        );
+        return !hook.is_transform() && !is_only_for_plugins;
     }
     let carried = [
         Event::Dispatch,
@@ -178,6 +243,10 @@ fn is_carried(event: &str) -> bool {
         Event::Unauthorized,
     ];
     Event::named(event).is_some_and(|event| carried.contains(&event))
+}
+
+fn new_delivery_id() -> String {
+    format!("{:032x}", rand::random::<u128>())
 }
 
 fn signature(secret: &str, body: &str) -> Result<String, BoxError> {
@@ -203,7 +272,7 @@ fn body(profile: &str, event: GatewayEvent<'_>) -> String {
     };
     let folder = std::env::current_dir().unwrap_or_default();
     let mut body = hermes::envelope(event.name(), payload, &folder, profile);
-    body["delivery_id"] = format!("{:032x}", rand::random::<u128>()).into();
+    body["delivery_id"] = new_delivery_id().into();
     body["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now())
         .to_string()
         .into();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use lanegate_core::host::Meter;
-use lanegate_core::{AgentError, Answer, Entry, Reply};
+use lanegate_core::{AgentError, Entry, ModelAnswer, ModelRequest, Reply};
 
 use crate::{Profile, Settings};
 
@@ -41,12 +41,12 @@ impl Settings {
     pub async fn ask_model(
         &self,
         profile: &Profile,
-        prompt: &str,
+        mut request: ModelRequest,
         meter: &dyn Meter,
-    ) -> Result<Answer, AgentError> {
-        profile
-            .agent
-            .complete_metered(&self.secrets.redact(prompt), meter)
-            .await
+    ) -> Result<ModelAnswer, AgentError> {
+        request.prompt = self.masked(&request.prompt);
+        request.system = request.system.map(|system| self.masked(&system));
+        request.history = self.masked_history(request.history);
+        profile.agent.complete_metered(&request, meter).await
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lanegate_core::{
     Chunk, Entry, FinalizeReason, InboxId, Outcome, Route, SendKind, SessionId, SessionKey,
-    SessionRecord, Step, Usage, WEBHOOK_PLATFORM,
+    SessionRecord, Step, Timer, Usage, WEBHOOK_PLATFORM,
 };
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::db::{Connection, Dialect, Json, Transaction};
 use crate::{
     Buttons, Extras, JournalWrite, Result, Scope, Store, background, buttons, drafts, inbox,
-    persistently, sessions, turns,
+    keyed_sends, persistently, sessions, timers, turns,
 };
 
 /// Changes that are stored together.
@@ -31,6 +31,8 @@ pub struct Commit {
     /// A held outbox row, which `sends` replace.
     pub releases: Option<i64>,
     pub journal: Option<JournalWrite>,
+    /// A timer for each finalize hook that was cut, and is to run again.
+    pub finalize_later: Vec<Timer>,
 }
 
 /// The outcome of a message.
@@ -84,6 +86,8 @@ pub struct Send {
     pub once: Option<(String, Duration)>,
     /// Its text, if it is said in the agent's name from outside, so that the agent must learn of it.
     pub announcement: Option<String>,
+    /// The key by which a plugin can find its text again.
+    pub plugin_key: Option<String>,
 }
 
 /// One row of the outbox.
@@ -105,6 +109,7 @@ impl Send {
             inbox_id: None,
             once: None,
             announcement: None,
+            plugin_key: None,
         }
     }
 }
@@ -257,6 +262,9 @@ fn apply(db: &Connection, commit: &Commit) -> Result<bool> {
     if let Some(ending) = &commit.ending {
         sessions::end(db, ending, now)?;
     }
+    for timer in &commit.finalize_later {
+        timers::set(db, &crate::TimerOwner::finalize_hooks(), timer)?;
+    }
     for send in &commit.sends {
         if send.kind == SendKind::Reply {
             enqueue_over_drafts(db, send, &mut draft_rows, now)?;
@@ -335,6 +343,9 @@ fn enqueue_over_drafts(
     {
         return Ok(());
     }
+    if let Some(key) = &send.plugin_key {
+        keyed_sends::free_key(db, key)?;
+    }
     if let Some(buttons) = &send.buttons {
         buttons::register(db, send, buttons, now)?;
     }
@@ -368,11 +379,12 @@ pub(crate) fn insert(
     now: Millis,
 ) -> Result<()> {
     let sql = "INSERT INTO outbox (scope, platform, account, chat_id, thread_id, kind, inbox_id,
-                                   queued_at, draft, text, extras, content, prompt, state)
+                                   queued_at, draft, text, extras, content, prompt, state,
+                                   plugin_key)
                VALUES ($1, $2, $3,
                        coalesce((SELECT new_id FROM chat_moves
                                  WHERE platform = $2 AND account = $3 AND old_id = $4), $4),
-                       $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
+                       $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
     let route = &send.route;
     let scope = Scope::of(route);
     let state = match part.extras.held {
@@ -394,6 +406,9 @@ pub(crate) fn insert(
         &part.content,
         part.extras.prompt.as_ref().map(|prompt| &prompt.request_id),
         state,
+        send.plugin_key
+            .as_ref()
+            .filter(|_| part.extras.instead.is_none()),
     );
     db.run(sql, params)
 }

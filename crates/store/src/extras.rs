@@ -66,6 +66,8 @@ pub struct Held {
     pub is_announcement: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handoff: Option<HandoffPart>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin_key: Option<String>,
 }
 
 /// Marks a row of an approval or a question, which is worth sending only while that is open.

@@ -1,13 +1,14 @@
 //! What an agent sees of a transcript: a summary of its older part, and the entries after that.
 
 use lanegate_core::memory::Memory;
-use lanegate_core::{Entry, FinalizeReason, MessageContext, Role, SessionId};
+use lanegate_core::{Entry, FinalizeReason, MessageContext, Role, SessionId, TranscriptPage};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
 use crate::{Announcement, Result, Store};
 
 const PAGE: u32 = 100;
+const PAGE_BYTES: usize = 1 << 20;
 /// Pictures and tool calls have a budget of their own, so that they push out no words. It is this
 /// many bytes for each character of the words' budget.
 const MEMORY_BYTES_PER_CHAR: usize = 2;
@@ -111,6 +112,35 @@ impl Store {
         self.db
             .read(move |db| db.all(sql, (id.as_str(), after, before, PAGE), numbered_entry))
             .await
+    }
+
+    /// The entries of a transcript that follow the number `after`, as plugins read them.
+    pub async fn transcript_page(&self, id: SessionId, after: i64) -> Result<TranscriptPage> {
+        let sql = "SELECT id, role, content FROM transcript
+                   WHERE session_id = $1 AND id > $2 ORDER BY id LIMIT $3";
+        let read = |row: &Row| {
+            let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
+            Ok((row.get::<i64>(0)?, entry))
+        };
+        let rows = self
+            .db
+            .read(move |db| db.all(sql, (id.as_str(), after, PAGE + 1), read))
+            .await?;
+
+        let mut page = TranscriptPage::default();
+        let mut bytes = 0;
+        let mut last = after;
+        for (number, entry) in rows {
+            bytes += entry.content().len();
+            let count = page.entries.len();
+            if count == PAGE as usize || (count > 0 && bytes > PAGE_BYTES) {
+                page.next = Some(last);
+                break;
+            }
+            page.entries.push(entry);
+            last = number;
+        }
+        Ok(page)
     }
 
     /// Makes `summary` stand for the entries up to and including `last`, and deletes their

@@ -23,6 +23,7 @@ mod handoffs;
 mod health;
 mod history;
 mod inbox;
+mod keyed_sends;
 mod ledger;
 mod outbox;
 mod owners_answers;

@@ -142,7 +142,8 @@ impl Store {
             is_draft,
             ..
         } = *row;
-        let may_be_revised = is_draft || row.extras.prompt.is_some();
+        let may_be_revised =
+            is_draft || row.extras.prompt.is_some() || row.kind == SendKind::Plugin;
         let is_set_aside = row.extras.is_set_aside;
         let handoff_post = row
             .extras

@@ -22,6 +22,11 @@ impl TimerOwner {
         Self("schedules".to_owned())
     }
 
+    /// Finalize hooks that were cut. A console may never be opened again, so any process runs them.
+    pub fn finalize_hooks() -> Self {
+        Self("finalize".to_owned())
+    }
+
     pub fn reminders(scope: &Scope) -> Self {
         Self(format!("reminders {}", scope.as_str()))
     }
@@ -81,18 +86,13 @@ impl Store {
     /// A hook that fails may set the same timer again, days later. With `only_once`, that does
     /// nothing if the timer has fired or been replaced meanwhile.
     pub async fn set_timer(&self, owner: TimerOwner, timer: Timer, only_once: bool) -> Result<()> {
-        let sql = "INSERT INTO timers (owner, key, id, due_at, set_for, value)
-                   VALUES ($1, $2, $3, $4, $4, $5)
-                   ON CONFLICT (owner, key, firing)
-                   DO UPDATE SET id = $3, due_at = $4, set_for = $4, value = $5";
-        let set = move |db: &Connection| {
+        let write = move |db: &Connection| {
             if only_once && !claim(db, &timer.id)? && !is_waiting(db, &owner, &timer)? {
                 return Ok(());
             }
-            let due_at = timer.due_at.0.max(0);
-            db.run(sql, (owner.0, timer.key, timer.id, due_at, timer.json))
+            set(db, &owner, &timer)
         };
-        self.db.write(set).await
+        self.db.write(write).await
     }
 
     /// Deletes the timer under a key, and any that is to be tried again. Says whether there was one.
@@ -225,6 +225,15 @@ pub(crate) fn mentioning(db: &Connection, word: &str) -> Result<Vec<(String, Str
         let owner: String = row.get(0)?;
         Ok((profile_and_plugin(&owner).1.to_owned(), row.get(1)?))
     })
+}
+
+pub(crate) fn set(db: &Connection, owner: &TimerOwner, timer: &Timer) -> Result<()> {
+    let sql = "INSERT INTO timers (owner, key, id, due_at, set_for, value)
+               VALUES ($1, $2, $3, $4, $4, $5)
+               ON CONFLICT (owner, key, firing)
+               DO UPDATE SET id = $3, due_at = $4, set_for = $4, value = $5";
+    let due_at = timer.due_at.0.max(0);
+    db.run(sql, (&owner.0, &timer.key, &timer.id, due_at, &timer.json))
 }
 
 /// Takes apart the name that [`TimerOwner::plugin`] makes.

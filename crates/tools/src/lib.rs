@@ -5,6 +5,7 @@
 //! call goes through [`Offered::call`].
 
 mod builtin;
+mod coerce;
 mod cronjob;
 mod files;
 #[cfg(feature = "mcp")]
@@ -225,6 +226,12 @@ impl Offered<'_> {
         host: &dyn TurnHost,
         call: &mut ToolCall,
     ) -> Result<&(ToolSpec, Runner), (ToolStatus, String)> {
+        if let Some((spec, runner)) = self.find(&call.name)
+            && !matches!(runner, Runner::Builtin(_))
+            && call.args.is_object()
+        {
+            coerce::coerce(&mut call.args, &spec.parameters);
+        }
         let tool @ (spec, _) = self
             .check(call)
             .map_err(|mistake| (ToolStatus::Error, mistake))?;

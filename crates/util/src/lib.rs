@@ -8,6 +8,6 @@ mod text;
 mod time;
 
 pub use fail_point::fail_point;
-pub use secrets::{Secrets, is_named_like_secret};
+pub use secrets::{PatternError, Secrets, is_named_like_secret};
 pub use text::{causes, did_you_mean, excerpt, panic_text, plain_file_name};
 pub use time::Millis;

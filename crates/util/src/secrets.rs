@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use regex_lite::Regex;
 
@@ -21,6 +21,7 @@ const SECRET_ENDINGS: [&str; 2] = ["_PASS", "_PWD"];
 const MIN_HELD_BACK: usize = 4;
 /// A shorter line of a secret, such as a key file's header, may be no secret by itself.
 const MIN_LINE_LEN: usize = 32;
+const MAX_PATTERNS: usize = 256;
 
 /// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys
 /// with a known start.
@@ -50,7 +51,24 @@ pub fn is_named_like_secret(variable: &str) -> bool {
 
 /// Values that must reach no log, trace, chat or model, longest first. Clones share them.
 #[derive(Clone, Default)]
-pub struct Secrets(Arc<RwLock<Vec<String>>>);
+pub struct Secrets {
+    values: Arc<RwLock<Vec<String>>>,
+    patterns: Arc<OnceLock<Patterns>>,
+}
+
+/// What plugins have said that secrets look like.
+type Patterns = Arc<RwLock<Vec<Regex>>>;
+
+/// Why a plugin's pattern for secrets cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error(transparent)]
+    Syntax(#[from] regex_lite::Error),
+    #[error("it matches the empty text")]
+    MatchesNothing,
+    #[error("there are {MAX_PATTERNS} patterns already")]
+    TooMany,
+}
 
 impl Secrets {
     /// Shorter values are placeholders, and hiding them would garble ordinary words.
@@ -67,16 +85,48 @@ impl Secrets {
 
     /// Adds the values of `other` to these.
     pub fn absorb(&self, other: &Self) {
-        let theirs = other
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
+        let theirs = read(&other.values).clone();
         self.add(theirs);
     }
 
+    /// Makes these use the patterns of `other`, including any that either gets later. Call it
+    /// before they have any of their own.
+    pub fn share_patterns(&self, other: &Self) {
+        let _ = self.patterns.set(other.own_patterns().clone());
+    }
+
+    fn own_patterns(&self) -> &Patterns {
+        self.patterns.get_or_init(Patterns::default)
+    }
+
+    fn has_patterns(&self) -> bool {
+        self.patterns
+            .get()
+            .is_some_and(|patterns| !read(patterns).is_empty())
+    }
+
+    /// Makes every match of a regular expression count as a secret.
+    pub fn add_pattern(&self, pattern: &str) -> Result<(), PatternError> {
+        let regex = Regex::new(pattern)?;
+        if regex.is_match("") {
+            return Err(PatternError::MatchesNothing);
+        }
+        let mut patterns = self
+            .own_patterns()
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        if patterns.iter().any(|known| known.as_str() == pattern) {
+            return Ok(());
+        }
+        if patterns.len() == MAX_PATTERNS {
+            return Err(PatternError::TooMany);
+        }
+        patterns.push(regex);
+        Ok(())
+    }
+
     fn add(&self, more: Vec<String>) {
-        let mut values = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut values = self.values.write().unwrap_or_else(PoisonError::into_inner);
         values.extend(
             more.into_iter()
                 .filter(|value| value.len() >= Self::MIN_LEN),
@@ -88,11 +138,19 @@ impl Secrets {
 
     /// Replaces each known secret with [`Secrets::MASK`].
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let values = read(&self.values);
         let mut text = Cow::Borrowed(text);
         for secret in values.iter() {
             if text.contains(secret) {
                 text = Cow::Owned(text.replace(secret, Self::MASK));
+            }
+        }
+        let Some(patterns) = self.patterns.get() else {
+            return text;
+        };
+        for pattern in read(patterns).iter() {
+            if let Cow::Owned(masked) = pattern.replace_all(&text, Self::MASK) {
+                text = Cow::Owned(masked);
             }
         }
         text
@@ -102,7 +160,7 @@ impl Secrets {
     /// start of a secret.
     pub fn redact_growing(&self, text: &str) -> String {
         let mut text = self.redact(text).into_owned();
-        let values = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let values = read(&self.values);
         let mut held_back = 0;
         for secret in values.iter() {
             for (end, _) in secret.char_indices() {
@@ -111,6 +169,11 @@ impl Secrets {
                     held_back = held_back.max(start.len());
                 }
             }
+        }
+        // Any unfinished word may yet match a pattern.
+        if self.has_patterns() {
+            let finished = text.trim_end_matches(|c: char| c.is_ascii_graphic());
+            held_back = held_back.max(text.len() - finished.len());
         }
         text.truncate(text.len() - held_back);
         text
@@ -128,6 +191,10 @@ impl Secrets {
             .replace_all(&text, "${keep}${user}[secret]${at}")
             .into_owned()
     }
+}
+
+fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
+    lock.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The forms in which a secret can appear: as it is, escaped in JSON, and line by line as
@@ -170,6 +237,16 @@ mod tests {
             secrets.redact_growing("It is pä\"ss\\word-1, or p"),
             "It is [secret], or p"
         );
+    }
+
+    #[test]
+    fn a_pattern_masks_whole_matches_and_holds_back_an_unfinished_word() {
+        let secrets = Secrets::default();
+        secrets.add_pattern("acme-[0-9]{6}").unwrap();
+        assert_eq!(secrets.redact("use acme-123456."), "use [secret].");
+        assert_eq!(secrets.redact_growing("use acme-123"), "use ");
+        assert!(secrets.add_pattern("a*").is_err());
+        assert!(secrets.add_pattern("ab(?=c)").is_err());
     }
 
     #[test]

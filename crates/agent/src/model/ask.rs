@@ -87,6 +87,7 @@ impl<'a> Ask<'a> {
             self.usage += answered.reply.usage;
             let completion = &answered.completion;
             if may_go_on
+                && conversation.wishes.max_tokens.is_none()
                 && self.backend.has_filled_window(completion)
                 && self.retry_with_room(conversation, completion).await
             {
@@ -115,7 +116,16 @@ impl<'a> Ask<'a> {
     /// would help.
     async fn recover(&mut self, conversation: &mut Conversation, failure: &Failure) -> bool {
         let has_files = !conversation.files.is_empty();
+        let wishes = &mut conversation.wishes;
+        let has_wishes = wishes.temperature.is_some() || wishes.schema.is_some();
         match failure.cause {
+            // Many models take no temperature, or only some schemas. The system prompt has the schema
+            // too.
+            Cause::Rejected | Cause::BadSchema | Cause::NoTools if has_wishes => {
+                wishes.temperature = None;
+                wishes.schema = None;
+                true
+            }
             Cause::NoFiles | Cause::TooLarge if !conversation.pictures.is_empty() => {
                 self.note(&failure.to_string(), "without earlier pictures");
                 conversation.pictures.clear();

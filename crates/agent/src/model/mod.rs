@@ -10,6 +10,7 @@ mod cooldown;
 mod examine;
 mod journal;
 mod memory;
+mod question;
 mod refused;
 mod settings;
 mod subagent;
@@ -23,14 +24,14 @@ use futures_util::future::join_all;
 use lanegate_core::host::Meter;
 use lanegate_core::memory::Memory;
 use lanegate_core::{
-    Agent, AgentError, Answer, ApiCall, Attachment, Ending, Entry, Finding, Role, ToolSpec, Turn,
-    async_trait,
+    Agent, AgentError, Answer, ApiCall, Attachment, Finding, ModelAnswer, ModelRequest, ToolSpec,
+    Turn, async_trait,
 };
-use lanegate_model::{Cause, Conversation, Failure, File, MediaKind};
+use lanegate_model::{Conversation, File, MediaKind};
 use serde_json::Value;
 
 use self::backend::Backend;
-use self::chain::Chain;
+use self::question::OtherModels;
 pub use self::settings::{BackendSettings, ModelSettings};
 use self::work::Work;
 
@@ -41,6 +42,7 @@ pub struct Model {
     settings: ModelSettings,
     /// The primary model, and then the fallbacks.
     backends: Vec<Backend>,
+    other_models: OtherModels,
 }
 
 impl Model {
@@ -56,7 +58,11 @@ impl Model {
         for fallback in &settings.fallbacks {
             backends.push(Backend::new(fallback.clone(), true, connect_timeout));
         }
-        Self { settings, backends }
+        Self {
+            settings,
+            backends,
+            other_models: OtherModels::default(),
+        }
     }
 
     /// Reads the attachments that the model accepts. If one cannot be read, all are left out.
@@ -91,10 +97,11 @@ impl Agent for Model {
     }
 
     async fn respond(&self, mut turn: Turn) -> Result<Answer, AgentError> {
-        let mut conversation = Conversation::new(
-            &self.settings.masked_system_prompt(),
-            turn.prompt_entry().clone(),
-        );
+        let mut system = self.settings.masked_system_prompt();
+        for instruction in turn.instructions() {
+            system += &format!("\n\n{instruction}");
+        }
+        let mut conversation = Conversation::new(&system, turn.prompt_entry().clone());
         conversation.history = turn.take_history();
         conversation.pictures = memory::read_pictures(&conversation.history).await;
         conversation.cache_key = Some(turn.session_id().to_string());
@@ -121,33 +128,16 @@ impl Agent for Model {
     }
 
     async fn complete(&self, prompt: &str) -> Result<String, AgentError> {
-        let answer = self.complete_metered(prompt, &Unmetered).await?;
-        Ok(answer.reply().text().to_owned())
+        let request = ModelRequest::new(prompt);
+        Ok(self.answer(&request, &Unmetered).await?.text)
     }
 
     async fn complete_metered(
         &self,
-        prompt: &str,
+        request: &ModelRequest,
         meter: &dyn Meter,
-    ) -> Result<Answer, AgentError> {
-        let mut conversation = Conversation::new("", Entry::new(Role::User, prompt));
-        let offered = self.settings.toolbox.nothing();
-        let mut chain = Chain::new(&self.backends, meter, None, None);
-        let completion = chain.ask(&mut conversation, &offered, 1).await?.completion;
-
-        let is_full = chain.current().has_filled_window(&completion);
-        let ending = if is_full {
-            Ending::WindowFull
-        } else {
-            completion.ending
-        };
-        if completion.said.text.trim().is_empty() && !is_full {
-            let detail = format!("the model's answer is empty: {ending}");
-            return Err(Failure::new(Cause::Unusable, detail).into());
-        }
-        Ok(Answer::new(completion.said.text)
-            .with_ending(ending)
-            .with_usage(chain.usage))
+    ) -> Result<ModelAnswer, AgentError> {
+        self.answer(request, meter).await
     }
 
     fn memory_of(&self, files: &[&Attachment], journal: &[Value]) -> Memory {

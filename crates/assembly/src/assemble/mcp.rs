@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_agent::{McpAsk, McpServer, McpTransport};
-use lanegate_config::values::{List, Text};
+use lanegate_config::values::List;
 use lanegate_config::{Config, ConfigError, did_you_mean, schema};
 use lanegate_core::ToolSpec;
 use strum::VariantNames;
@@ -11,9 +11,6 @@ use strum::VariantNames;
 use super::programs::mcp_command;
 use super::values::text;
 use super::{Assembler, Sections, tools};
-
-/// A header whose name contains one of these holds a secret.
-const SECRET_HEADER_WORDS: [&str; 3] = ["auth", "key", "token"];
 
 impl Assembler<'_> {
     pub(super) fn mcp_servers(&mut self) -> Result<(), ConfigError> {
@@ -67,27 +64,10 @@ impl Assembler<'_> {
             }
             (None, Some(url)) => Ok(McpTransport::Http {
                 url: url.0.to_string(),
-                headers: self.headers(table),
+                headers: self.headers(&table.headers),
             }),
             _ => Err(self.config.fault(key, "give either a command or a url")),
         }
-    }
-
-    /// Returns a server's headers, and notes the secrets in them for masking.
-    fn headers(&mut self, table: &schema::Mcp) -> Vec<(String, String)> {
-        let mut headers = Vec::new();
-        for (name, Text(value)) in table.headers.iter().flatten() {
-            let lower_name = name.to_lowercase();
-            let is_secret = SECRET_HEADER_WORDS
-                .iter()
-                .any(|word| lower_name.contains(word));
-            // In a value such as `Bearer abc`, the secret is the last word.
-            if is_secret && let Some(secret) = value.rsplit(' ').next() {
-                self.secrets.push(secret.to_owned());
-            }
-            headers.push((name.clone(), value.clone()));
-        }
-        headers
     }
 }
 

@@ -7,7 +7,9 @@ mod accounts;
 mod agents;
 mod alerts;
 mod budgets;
+mod external;
 mod handoff;
+mod headers;
 mod http;
 mod imports;
 mod inherit;
@@ -176,9 +178,11 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
     }
     let left_out = inherit::left_out(config, &top, &named, &specs)?;
     let mut webhooks = Vec::new();
+    let mut own_webhooks = Vec::new();
     let mut powers = BTreeMap::new();
     for (sections, _) in &scopes {
         assembler.add_webhooks(sections, &mut webhooks)?;
+        own_webhooks.extend(assembler.plugins_webhooks(sections)?);
         powers.insert(sections.name.to_owned(), tools::describe(config, sections));
     }
 
@@ -188,7 +192,7 @@ pub fn assemble_from(extensions: Extensions, config: &Config) -> Result<Assembly
     secrets.absorb(&config.environment.secrets(assembler.secrets));
 
     let mut hooks = Registry::load(specs, BUILTIN_COMMANDS, secrets.clone())?
-        .with_webhooks(Arc::new(Webhooks::new(webhooks)))
+        .with_webhooks(Arc::new(Webhooks::new(webhooks, own_webhooks)))
         .leaving_out(left_out);
     for files in &hook_files {
         hooks = hooks.with_imports(files.clone());

@@ -1,7 +1,6 @@
 //! Which plugins and gateway hooks each profile runs.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,11 +9,10 @@ use lanegate_config::{Config, ConfigError, did_you_mean};
 use lanegate_core::{Account, DEFAULT_PROFILE, Plugin};
 use lanegate_hooks::{Code, PluginSpec};
 use lanegate_pipeline::Profile;
-use lanegate_plugins::{External, Format, Program};
-use serde_json::json;
+use lanegate_plugins::Format;
 
-use super::programs::program_path;
-use super::values::{flag, text};
+use super::external::packages;
+use super::values::flag;
 use super::{Assembler, Sections};
 use crate::error::{Result, refuse};
 
@@ -60,18 +58,28 @@ impl Assembler<'_> {
             })
             .collect();
 
+        let mut names = all_names(compiled, &scans);
+        let packages: Vec<_> = scopes
+            .iter()
+            .map(|(sections, _)| packages(config, sections, &names))
+            .collect();
+        names.extend(packages.iter().flatten().map(registered_name));
+
         let mut specs = Vec::new();
         let mut used_folders = Vec::new();
         // Every profile can enable the compiled plugins, and those of the top level's folder.
         let mut shared: Vec<_> = compiled.iter().map(Available::Compiled).collect();
-        for (&(sections, profile), scan) in scopes.iter().zip(&scans) {
+        for ((&(sections, profile), scan), packages) in scopes.iter().zip(&scans).zip(&packages) {
             let mut available = shared.clone();
             available.extend(scan.plugins.iter().map(Available::InFolder));
             let hooks: Vec<_> = scan.hooks.iter().map(Available::InFolder).collect();
             refuse_duplicates("plugins", &available)?;
             refuse_duplicates("gateway hooks", &hooks)?;
 
-            let mut running = enabled(config, sections, &available)?;
+            // Each profile may have a Python of its own, so packages are not shared.
+            let mut with_packages = available.clone();
+            with_packages.extend(packages.iter().map(Available::InFolder));
+            let mut running = enabled(config, sections, &with_packages)?;
             // A gateway hook needs no enabling. It is enough that it is in the hooks folder.
             running.extend(hooks);
             for plugin in running {
@@ -79,7 +87,7 @@ impl Assembler<'_> {
                     Available::Compiled(plugin) => spec(Code::Compiled(plugin.clone()), sections),
                     Available::InFolder(found) => {
                         used_folders.push(&found.folder);
-                        let code = external(config, found, sections, profile, accounts);
+                        let code = self.external(found, sections, profile, accounts);
                         let spec = spec(code.into(), sections);
                         refuse_unreadable_guard(&spec, found)?;
                         spec
@@ -91,7 +99,7 @@ impl Assembler<'_> {
                 shared = available;
             }
         }
-        check_settings(config, scopes, &all_names(compiled, &scans))?;
+        check_settings(config, scopes, &names)?;
 
         self.warn_of_unused(compiled, &specs);
         let dormant: Vec<_> = scans
@@ -160,7 +168,7 @@ fn not_found(config: &Config, sections: &Sections, name: &str, available: &[Avai
     let folder = discover::profile_folder(&config.home, sections.name).join("plugins");
     let hint = did_you_mean(name, available.iter().map(Available::name));
     format!(
-        "there is no plugin `{name}` in this program or in {}{hint}",
+        "there is no plugin `{name}` in this program, in {} or among the packages of plugins.python{hint}",
         folder.display()
     )
 }
@@ -236,63 +244,8 @@ fn dormant_warning(found: &Found) -> String {
     )
 }
 
-/// Describes how to run a plugin or a gateway hook that is in a folder.
-fn external(
-    config: &Config,
-    found: &Found,
-    sections: &Sections,
-    profile: &Profile,
-    accounts: &[Account],
-) -> External {
-    let program = match found.command.split_first() {
-        Some((program, args)) => {
-            Program::Command(program_path(&found.folder, program).into(), args.to_vec())
-        }
-        None => {
-            let python = text(&sections.plugins.python);
-            Program::Python(interpreter(
-                &config.home,
-                python.as_deref().unwrap_or("python3"),
-            ))
-        }
-    };
-    let sessions = sections.sessions;
-    External {
-        name: registered_name(found),
-        folder: found.folder.clone(),
-        format: found.format.clone(),
-        program,
-        defect: found
-            .defect
-            .clone()
-            .or_else(|| missing_variables(config, found)),
-        home: config.home.clone(),
-        env: config.environment.variables(),
-        model: profile.agent.name().to_owned(),
-        gateway: json!({
-            "version": env!("CARGO_PKG_VERSION"),
-            "accounts": accounts,
-            "group_sessions_per_user": flag(sessions.group_sessions_per_user, true),
-            "thread_sessions_per_user": flag(sessions.thread_sessions_per_user, false),
-        }),
-    }
-}
-
-/// Returns a message if a variable that the manifest requires is not set.
-fn missing_variables(config: &Config, found: &Found) -> Option<String> {
-    let mut missing = found.requires_env.clone();
-    missing.retain(|name| config.environment.get(name).is_none());
-    if missing.is_empty() {
-        return None;
-    }
-    Some(format!(
-        "its requires_env names {}. Set it in the environment, or in .env in the home folder",
-        missing.join(", ")
-    ))
-}
-
 /// A gateway hook's name gets a prefix, so that it cannot clash with a plugin's.
-fn registered_name(found: &Found) -> String {
+pub(super) fn registered_name(found: &Found) -> String {
     match found.format {
         Format::Plugin { .. } => found.name.clone(),
         Format::GatewayHook { .. } => format!("hook:{}", found.name),
@@ -312,15 +265,4 @@ fn refuse_duplicates(what: &str, all: &[Available]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Finds Python. `setting` is an interpreter, or the folder of a virtual environment.
-fn interpreter(home: &Path, setting: &str) -> PathBuf {
-    let path = program_path(home, setting);
-    let in_environment =
-        ["bin/python", "Scripts/python.exe"].map(|inside| home.join(&path).join(inside));
-    in_environment
-        .into_iter()
-        .find(|python| python.is_file())
-        .unwrap_or(path)
 }

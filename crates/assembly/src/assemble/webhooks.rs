@@ -1,10 +1,11 @@
-//! `[[hooks.webhook]]`: URLs that get signed events.
+//! `[[hooks.webhook]]`: URLs that get signed events. And the URLs that plugins post to.
 
 use std::time::Duration;
 
+use lanegate_config::values::Span;
 use lanegate_config::{Config, ConfigError, schema};
 use lanegate_hooks::HookState;
-use lanegate_plugins::Webhook;
+use lanegate_plugins::{OwnWebhook, Webhook};
 
 use super::values::non_empty;
 use super::{Assembler, Sections};
@@ -37,6 +38,48 @@ impl Assembler<'_> {
         }
         Ok(())
     }
+
+    /// The webhooks that a profile's plugins post to themselves.
+    pub(super) fn plugins_webhooks(
+        &mut self,
+        sections: &Sections,
+    ) -> Result<Vec<OwnWebhook>, ConfigError> {
+        let config = self.config;
+        let mut webhooks = Vec::new();
+        for (plugin, settings) in &sections.plugins.settings {
+            for (name, entry) in &settings.webhooks {
+                let key = sections.key(&format!("plugins.settings.{plugin}.webhooks.{name}"));
+                let mut webhook = OwnWebhook {
+                    profile: sections.name.to_owned(),
+                    plugin: plugin.clone(),
+                    name: name.clone(),
+                    url: entry.url.0.clone(),
+                    secret: non_empty(&entry.secret),
+                    headers: Default::default(),
+                    timeout: timeout(config, &key, entry.timeout)?,
+                };
+                for (header, value) in self.headers(&entry.headers) {
+                    if !webhook.add_header(&header, &value) {
+                        let message = format!("`{header}` or its value cannot be sent as a header");
+                        return Err(config.fault(&format!("{key}.headers"), message));
+                    }
+                }
+                self.secrets.extend(webhook.secret.clone());
+                self.secrets
+                    .extend(webhook.url.password().map(str::to_owned));
+                webhooks.push(webhook);
+            }
+        }
+        Ok(webhooks)
+    }
+}
+
+fn timeout(config: &Config, key: &str, written: Option<Span>) -> Result<Duration, ConfigError> {
+    let timeout = written.map_or(TIMEOUT, |span| span.0);
+    if timeout > MAX_TIMEOUT {
+        return Err(config.fault(&format!("{key}.timeout"), "expected a time of up to 50s"));
+    }
+    Ok(timeout)
 }
 
 fn webhook(
@@ -61,10 +104,7 @@ fn webhook(
             return Err(error("events", &message));
         }
     }
-    let timeout = entry.timeout.map_or(TIMEOUT, |span| span.0);
-    if timeout > MAX_TIMEOUT {
-        return Err(error("timeout", "expected a time of up to 50s"));
-    }
+    let timeout = timeout(config, key, entry.timeout)?;
     let url = entry.url.0.clone();
     Ok(Webhook {
         id: non_empty(&entry.name).unwrap_or_else(|| Webhook::default_id(profile, &url)),

@@ -8,9 +8,10 @@ use lanegate_assembly::assemble::Assembly;
 use lanegate_assembly::error::Result;
 use lanegate_config::discover::Found;
 use lanegate_core::{DEFAULT_PROFILE, ToolSpec};
-use lanegate_hooks::{HookState, PluginReport};
+use lanegate_hooks::{HookState, Listed, PluginReport};
 use serde_json::{Value, json};
 
+use super::verdict::Works;
 use crate::offline;
 use crate::report::{Report, with_detail};
 
@@ -21,6 +22,8 @@ pub(crate) struct Inventory {
     disabled: Vec<Found>,
     profiles: Vec<String>,
     config_warnings: Vec<String>,
+    /// Whether a plugin that loads and does nothing counts as a fault.
+    is_strict: bool,
     /// The tools that plugins add, by profile.
     pub(crate) tools: BTreeMap<String, Vec<ToolSpec>>,
 }
@@ -32,7 +35,7 @@ impl Inventory {
         let profiles = assembly.settings.profiles.keys().cloned().collect();
         offline::with_temporary_store(assembly, async |runtime| {
             let services = runtime.services();
-            let plugins = services.hooks.reports().await;
+            let plugins = services.hooks.diagnoses().await;
             let mut tools = BTreeMap::new();
             for profile in services.settings.all_profiles() {
                 let name = &profile.name;
@@ -43,9 +46,16 @@ impl Inventory {
                 disabled,
                 profiles,
                 config_warnings,
+                is_strict: false,
                 tools,
             })
         })
+    }
+
+    /// For `hooks doctor`. `check` only says whether the gateway can run.
+    pub(super) fn strict(mut self) -> Self {
+        self.is_strict = true;
+        self
     }
 
     pub(crate) fn plugin_count(&self) -> usize {
@@ -54,16 +64,15 @@ impl Inventory {
 
     pub(crate) fn diagnose_in_json(&self) -> Report {
         let faults = self.faults();
-        Report::json(json!({ "faults": faults, "warnings": self.warnings() }))
+        let plugins: Vec<_> = self.plugins.iter().filter_map(verdict_in_json).collect();
+        Report::json(json!({ "faults": faults, "warnings": self.warnings(), "plugins": plugins }))
             .failing_if(!faults.is_empty())
     }
 
     /// Adds each plugin's hooks to the report, and then the warnings and faults.
     pub(crate) fn diagnose(&self, mut report: Report) -> Report {
         for plugin in &self.plugins {
-            if plugin.fault.is_none() {
-                summarize(plugin, &mut report);
-            }
+            summarize(plugin, &mut report);
         }
         for warning in self.warnings() {
             report.push(format!("warning: {warning}"));
@@ -88,6 +97,10 @@ impl Inventory {
                     "messages go on without it"
                 };
                 faults.push(format!("{title} cannot load, so {consequence}: {fault}"));
+            } else if self.is_strict && Works::of(plugin) == Some(Works::NotAtAll) {
+                faults.push(format!(
+                    "{title} does nothing here; take it out of plugins.enabled"
+                ));
             }
             for fault in &plugin.faults {
                 faults.push(format!("{title}: {fault}"));
@@ -187,23 +200,52 @@ impl Inventory {
 }
 
 fn summarize(plugin: &PluginReport, report: &mut Report) {
-    let mut active = Vec::new();
-    let mut inactive = Vec::new();
-    for hook in &plugin.hooks {
-        match hook.state {
-            HookState::Active => active.push(hook.name.as_str()),
-            HookState::Inactive(_) => inactive.push(hook.name.as_str()),
-            HookState::Faulty(_) | HookState::Untrusted(_) => {}
+    let works = Works::of(plugin);
+    if plugin.fault.is_some() {
+        if works.is_some() {
+            report.push(format!("{}: it cannot load", title(plugin)));
+            report.push("  works: not at all");
         }
+        return;
     }
+    let is_active = |hook: &&Listed| hook.state == HookState::Active;
+    let active = plugin.hooks.iter().filter(is_active);
+    let active: Vec<_> = active.map(|hook| hook.name.as_str()).collect();
     if active.is_empty() {
         report.push(format!("{}: nothing is active", title(plugin)));
     } else {
         report.push(format!("{}: {}", title(plugin), active.join(", ")));
     }
-    if !inactive.is_empty() {
-        report.push(format!("  inactive here: {}", inactive.join(", ")));
+    if let Some(works) = works {
+        report.push(format!("  works: {}", works.words()));
     }
+    for name in inactive(plugin) {
+        report.push(format!("  inactive here: {name}"));
+    }
+    for usage in &plugin.unsupported {
+        report.push(format!("  unsupported: {usage}"));
+    }
+}
+
+/// Each inactive registration, with the reason.
+fn inactive(plugin: &PluginReport) -> Vec<String> {
+    let mut names = Vec::new();
+    for hook in &plugin.hooks {
+        if let HookState::Inactive(reason) = &hook.state {
+            names.push(format!("{} ({reason})", hook.name));
+        }
+    }
+    names
+}
+
+fn verdict_in_json(plugin: &PluginReport) -> Option<Value> {
+    Some(json!({
+        "plugin": plugin.name,
+        "profile": plugin.profile,
+        "works": Works::of(plugin)?.words(),
+        "inactive": inactive(plugin),
+        "unsupported": plugin.unsupported,
+    }))
 }
 
 /// Whether the plugin guards the default profile and no other.

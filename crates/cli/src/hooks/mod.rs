@@ -3,10 +3,12 @@
 mod canary;
 mod inspect;
 mod inventory;
+mod no_model;
 mod rehearse;
 mod sample;
 mod test;
 mod trust;
+mod verdict;
 
 use std::path::Path;
 
@@ -56,7 +58,9 @@ pub(crate) fn hooks(extensions: Extensions, home: &Path, args: Args) -> Result<R
         Action::Trust(args) => trust::trust(&assembly()?, home, &args, as_json),
         Action::Revoke(args) => trust::revoke(assembly, home, &args, as_json),
         Action::Canary(args) => canary::canary(assembly()?, &args, as_json),
-        Action::Doctor if as_json => Ok(Inventory::load(assembly()?)?.diagnose_in_json()),
-        Action::Doctor => Ok(Inventory::load(assembly()?)?.diagnose(Report::default())),
+        Action::Doctor if as_json => Ok(Inventory::load(assembly()?)?.strict().diagnose_in_json()),
+        Action::Doctor => Ok(Inventory::load(assembly()?)?
+            .strict()
+            .diagnose(Report::default())),
     }
 }

@@ -8,6 +8,7 @@ use lanegate_plugins::hermes::{self, Event};
 use lanegate_store::{Scope, Store};
 use serde_json::json;
 
+use super::no_model::replace_models;
 use super::rehearse::rehearse;
 use super::sample::{SampleArgs, with_sample};
 use crate::report::{Report, with_detail};
@@ -29,9 +30,18 @@ pub(super) struct Args {
         value_parser = ["new_session", "session_expired", "shutdown"]
     )]
     reason: String,
+    /// What the model answers, if a hook asks it
+    #[arg(long, value_name = "TEXT", conflicts_with = "ask_model")]
+    model_reply: Option<String>,
+    /// Let hooks ask the real model
+    #[arg(long)]
+    ask_model: bool,
 }
 
-pub(super) fn test(assembly: Assembly, args: &Args, as_json: bool) -> Result<Report> {
+pub(super) fn test(mut assembly: Assembly, args: &Args, as_json: bool) -> Result<Report> {
+    if !args.ask_model {
+        replace_models(&mut assembly, args.model_reply.as_deref());
+    }
     let reason = match args.reason.as_str() {
         "session_expired" => FinalizeReason::SessionExpired,
         "shutdown" => FinalizeReason::Shutdown,

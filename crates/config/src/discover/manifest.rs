@@ -62,6 +62,7 @@ pub(super) fn read(kind: &Kind, folder: &Path, path: &Path) -> Found {
         format,
         command: command(&fields),
         requires_env: list("requires_env"),
+        is_package: false,
         defect,
     }
 }
@@ -91,6 +92,13 @@ fn command(fields: &Map<String, Value>) -> Vec<String> {
 
 /// Returns the top-level fields, with their keys in lower case.
 fn read_fields(path: &Path) -> Result<Map<String, Value>, String> {
+    Ok(read_yaml(path)?
+        .into_iter()
+        .map(|(key, value)| (key.trim().to_lowercase(), value))
+        .collect())
+}
+
+pub(super) fn read_yaml(path: &Path) -> Result<Map<String, Value>, String> {
     let text = text_file::read(path)
         .map_err(|error| error.to_string())?
         .unwrap_or_default();
@@ -105,11 +113,7 @@ fn read_fields(path: &Path) -> Result<Map<String, Value>, String> {
         };
         format!("{}: {cause}{hint}", path.display())
     })?;
-    Ok(parsed
-        .unwrap_or_default()
-        .into_iter()
-        .map(|(key, value)| (key.trim().to_lowercase(), value))
-        .collect())
+    Ok(parsed.unwrap_or_default())
 }
 
 fn scalar(value: &Value) -> Option<String> {

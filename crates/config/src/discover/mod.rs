@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 
 use lanegate_core::DEFAULT_PROFILE;
 use lanegate_plugins::Format;
+use serde_json::{Map, Value};
+
+/// The file in a profile's folder where Hermes's plugins look for their settings.
+pub const HERMES_CONFIG: &str = "config.yaml";
 
 /// A folder with a manifest.
 #[derive(Clone, Debug)]
@@ -16,8 +20,31 @@ pub struct Found {
     /// The program and its arguments, if it is not Python.
     pub command: Vec<String>,
     pub requires_env: Vec<String>,
+    /// Whether it is installed as a Python package. The folder is then that of its metadata.
+    pub is_package: bool,
     /// Why its manifest cannot be used. The name is then the folder's.
     pub defect: Option<String>,
+}
+
+impl Found {
+    pub fn package(name: String, folder: PathBuf) -> Self {
+        Self {
+            name,
+            folder,
+            format: Format::Plugin {
+                declared: Vec::new(),
+            },
+            command: Vec::new(),
+            requires_env: Vec::new(),
+            is_package: true,
+            defect: None,
+        }
+    }
+}
+
+/// Reads [`HERMES_CONFIG`] in `root`. A missing file counts as empty.
+pub fn hermes_config(root: &Path) -> Result<Map<String, Value>, String> {
+    manifest::read_yaml(&root.join(HERMES_CONFIG))
 }
 
 /// What [`scan`] has found.

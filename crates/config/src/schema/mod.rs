@@ -340,6 +340,19 @@ pub struct PluginSettings {
     pub timeout: Option<Span>,
     /// For the plugin itself.
     pub config: serde_json::Map<String, serde_json::Value>,
+    /// By name, the addresses that the plugin can post to.
+    pub webhooks: BTreeMap<String, PluginWebhook>,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct PluginWebhook {
+    pub url: WebUrl,
+    pub headers: Option<BTreeMap<String, Text>>,
+    /// With this, each post is signed.
+    pub secret: Option<Text>,
+    pub timeout: Option<Span>,
 }
 
 #[derive(Deserialize)]

@@ -11,7 +11,8 @@ use lanegate_util::Millis;
 pub use self::turn::{CallSize, EndStep, Meter, ReminderAction, Reservation, TurnHost};
 use crate::{
     Access, Account, AdapterData, BatchParts, CommandInfo, ContextError, Entry, Health, Inbound,
-    InboxError, InboxId, Reply, Route, Session, SessionId, SessionKey, SessionSource, Timer,
+    InboxError, InboxId, ModelAnswer, ModelRequest, Reply, Route, SendStatus, Session, SessionId,
+    SessionKey, SessionSource, Timer, TranscriptPage,
 };
 
 type Result<T, E = ContextError> = std::result::Result<T, E>;
@@ -51,7 +52,21 @@ pub trait Host: Send + Sync + 'static {
         text: &str,
         key: Option<&str>,
     ) -> Result<()>;
-    async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String>;
+    async fn send_status(
+        &self,
+        caller: &Caller,
+        key: &str,
+        wait: Duration,
+    ) -> Result<Option<SendStatus>>;
+    async fn edit(&self, caller: &Caller, key: &str, reply: Reply) -> Result<()>;
+    async fn post_webhook(
+        &self,
+        caller: &Caller,
+        name: &str,
+        json: String,
+        key: Option<&str>,
+    ) -> Result<()>;
+    async fn ask_model(&self, caller: &Caller, request: ModelRequest) -> Result<ModelAnswer>;
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>>;
     async fn state_keys(&self, caller: &Caller, prefix: &str) -> Result<Vec<String>>;
@@ -88,6 +103,7 @@ pub trait Host: Send + Sync + 'static {
     async fn session_by_id(&self, id: &SessionId) -> Result<Option<Session>>;
     async fn open_session(&self, source: &SessionSource) -> Result<Session>;
     async fn transcript(&self, id: &SessionId, limit: usize) -> Result<Vec<Entry>>;
+    async fn transcript_page(&self, id: &SessionId, after: Option<i64>) -> Result<TranscriptPage>;
     async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()>;
     async fn pause(
         &self,

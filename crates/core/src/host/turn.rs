@@ -37,6 +37,8 @@ pub trait Meter: Send + Sync {
         false
     }
     fn api_started(&self, _call: &ApiCall) {}
+    /// Reports the next words of a streamed answer.
+    fn api_streamed(&self, _words: &str) {}
     fn api_ended(&self, call: &ApiCall);
 }
 

@@ -105,6 +105,23 @@ impl Hooks {
         ));
     }
 
+    /// Runs before each turn. A text that it returns is added to the system prompt.
+    ///
+    /// Return the same text throughout a session, or the provider cannot cache the conversation.
+    /// What changes belongs in [`pre_llm_call`](Self::pre_llm_call).
+    pub fn on_system_prompt<F>(
+        &mut self,
+        hook: impl Fn(TurnEvent<LlmCall>, Context) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = HookResult<Option<String>>> + Send + 'static,
+    {
+        self.registered.turn_texts.push(typed(
+            TurnHook::OnSystemPrompt,
+            Detail::try_as_llm_call_ref,
+            hook,
+        ));
+    }
+
     /// Runs once before each turn. A text that it returns is added to the prompt, but not to the
     /// transcript.
     pub fn pre_llm_call<F>(

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use self::hooks::ToolOptions;
 pub use self::human::{HumanInput, InputKind};
 pub use self::model::{AgentStep, ApiCall, ApiFailure, ApiReply, Compression, LlmCall, Subagent};
-pub use self::scene::{BUILTIN_TOOLS, Detail, Scene, ToolSpec, TurnHook};
+pub use self::scene::{BUILTIN_TOOLS, Detail, Scene, Streamed, ToolSpec, TurnHook};
 pub use self::tool::{TerminalOutput, ToolCall, ToolResult, ToolStatus, ToolVerdict};
 use crate::{MessageEvent, SessionId};
 

@@ -41,6 +41,8 @@ pub struct ApiCall {
     /// The request in the form of OpenAI's chat completions, whatever the provider, and without
     /// files.
     pub body: Value,
+    /// Whether its answer is streamed.
+    pub is_streamed: bool,
     /// How long it took, once it has ended.
     pub duration: Duration,
     /// Set once it has succeeded.
@@ -61,6 +63,7 @@ impl Default for ApiCall {
             max_retries: 0,
             started_at: SystemTime::now(),
             body: Value::Null,
+            is_streamed: false,
             duration: Duration::ZERO,
             reply: None,
             failure: None,

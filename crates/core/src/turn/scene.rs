@@ -15,9 +15,12 @@ use crate::{
 #[strum(serialize_all = "snake_case")]
 #[doc(hidden)]
 pub enum TurnHook {
+    /// Hermes's middleware of this name, which runs before every `PreToolCall`.
+    ToolRequest,
     PreToolCall,
     TransformTerminalOutput,
     TransformToolResult,
+    OnSystemPrompt,
     PreLlmCall,
     TransformLlmOutput,
     PostToolCall,
@@ -25,6 +28,12 @@ pub enum TurnHook {
     PreApiRequest,
     PostApiRequest,
     ApiRequestError,
+    PreAuxiliaryCall,
+    PostAuxiliaryCall,
+    OnStreamStart,
+    OnStreamDelta,
+    OnStreamEnd,
+    OnInterimMessage,
     SubagentStart,
     SubagentStop,
     PreApprovalRequest,
@@ -50,24 +59,43 @@ impl TurnHook {
     }
 
     pub fn gives_text(self) -> bool {
-        self.is_transform() || self == Self::PreLlmCall
+        self.is_transform() || matches!(self, Self::PreLlmCall | Self::OnSystemPrompt)
+    }
+
+    pub fn judges_tools(self) -> bool {
+        matches!(self, Self::ToolRequest | Self::PreToolCall)
     }
 }
 
 /// The details of any event inside a turn.
 #[derive(Clone, Debug, EnumTryAs)]
 #[doc(hidden)]
-#[expect(clippy::large_enum_variant, reason = "it is kept in an Arc")]
 pub enum Detail {
     ToolCall(ToolCall),
     ToolResult(ToolResult),
     TerminalOutput(TerminalOutput),
     LlmCall(LlmCall),
     ApiCall(ApiCall),
+    /// With the task that it is for, such as `compression`.
+    AuxiliaryCall(&'static str, ApiCall),
+    Streamed(Streamed),
     Subagent(Subagent),
     HumanInput(HumanInput),
     AgentStep(AgentStep),
     Compression(Compression),
+}
+
+/// Words that the model has written, before its turn has ended.
+#[derive(Clone, Debug, Default)]
+#[doc(hidden)]
+pub struct Streamed {
+    /// The request's number in its turn.
+    pub iteration: u32,
+    pub provider: String,
+    pub text: String,
+    pub error: Option<String>,
+    /// Whether the chat has been shown them as they came.
+    pub is_shown: bool,
 }
 
 /// The turn that events happen in.

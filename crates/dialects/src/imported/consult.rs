@@ -257,10 +257,10 @@ impl Run {
             .await;
         let (mut effect, mut step) = match result {
             Ok(finished) => finished,
-            Err(HookFailed { denies: true }) => {
+            Err(HookFailed { denies: true, .. }) => {
                 return Effect::blocking(format!("The required check `{name}` has failed."));
             }
-            Err(HookFailed { denies: false }) => return Effect::default(),
+            Err(HookFailed { denies: false, .. }) => return Effect::default(),
         };
 
         if is_out_of_rounds && effect.block.is_some() {

@@ -18,11 +18,13 @@ use crate::values::{fields, flag, read_json, scalar, words};
 const MAX_SHELL_SECONDS: f64 = 300.0;
 const MAX_WEBHOOK_SECONDS: f64 = 50.0;
 
-pub(super) fn carry(source: &mut Source) {
+/// Returns whether there is any plugin or gateway hook.
+pub(super) fn carry(source: &mut Source) -> bool {
     let scan = discover::scan(&source.folder);
     carry_folders(source, &scan);
-    carry_enabled(source, &scan.plugins);
+    let has_enabled = carry_enabled(source, &scan.plugins);
     carry_hooks(source);
+    has_enabled || !scan.hooks.is_empty()
 }
 
 fn carry_folders(source: &mut Source, scan: &Scan) {
@@ -41,8 +43,8 @@ fn carry_folders(source: &mut Source, scan: &Scan) {
     }
 }
 
-/// Enables the plugins that Hermes has enabled, with their settings.
-fn carry_enabled(source: &mut Source, plugins: &[Found]) {
+/// Enables the plugins that Hermes has enabled, with their settings. Returns whether there are any.
+fn carry_enabled(source: &mut Source, plugins: &[Found]) -> bool {
     let enabled = words(&source.take("plugins.enabled"));
     let disabled = words(&source.take("plugins.disabled"));
     for name in enabled.iter().filter(|name| !disabled.contains(name)) {
@@ -51,7 +53,8 @@ fn carry_enabled(source: &mut Source, plugins: &[Found]) {
         };
         let Some(found) = plugins.iter().find(is_this_plugin) else {
             source.warn(format!(
-                "the plugin {name} is not carried: it is not in the plugins folder"
+                "the plugin {name} is not carried: it is not in the plugins folder. If it is a package, \
+                 install it for plugins.python, and add it to plugins.enabled"
             ));
             continue;
         };
@@ -73,6 +76,7 @@ fn carry_enabled(source: &mut Source, plugins: &[Found]) {
             ));
         }
     }
+    !enabled.is_empty()
 }
 
 /// Carries over the `hooks` section, which has webhooks under `outbound` and shell hooks by event.

@@ -171,7 +171,7 @@ struct Carried {
 /// `top_platforms` are the platforms on which the top level has a bot.
 fn carry(mut source: Source, top_platforms: &[&str]) -> Carried {
     // Hooks come first, because a shell hook may name a token that a later step removes.
-    hooks::carry(&mut source);
+    let has_plugins = hooks::carry(&mut source);
     let platforms = platforms::carry(&mut source, top_platforms);
     model::carry(&mut source);
     agent::carry(&mut source);
@@ -182,6 +182,9 @@ fn carry(mut source: Source, top_platforms: &[&str]) -> Carried {
         .collect();
     if !stores.is_empty() {
         source.plan.leave(&source.folder, stores.join(", "));
+    }
+    if has_plugins {
+        source.carry_rest_for_plugins();
     }
     source.finish();
     Carried { platforms, servers }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lanegate_assembly::error::{Result, refuse};
+use lanegate_config::discover::{self, HERMES_CONFIG};
 use lanegate_config::{Environment, text_file};
+use lanegate_core::DEFAULT_PROFILE;
 use serde_json::{Map, Value, json};
 
 use crate::Plan;
@@ -216,6 +218,24 @@ impl<'a> Source<'a> {
             for setting in remaining(settings) {
                 self.plan.leave(&self.folder.join(file), setting);
             }
+        }
+    }
+
+    /// Keeps the sections that have no place in `config.toml`, because plugins read theirs from this
+    /// file.
+    pub(super) fn carry_rest_for_plugins(&mut self) {
+        let rest: Map<String, Value> = fields(&self.config)
+            .filter(|(key, value)| has_content(value) && *key != "_config_version")
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
+        if !rest.is_empty()
+            && let Ok(yaml) = serde_saphyr::to_string(&rest)
+        {
+            let profile = self.profile.unwrap_or(DEFAULT_PROFILE);
+            let path = discover::profile_folder(Path::new(""), profile).join(HERMES_CONFIG);
+            let text =
+                format!("# Only plugins read this file. The gateway reads config.toml.\n{yaml}");
+            self.add(Item::File(path, text));
         }
     }
 

@@ -51,7 +51,7 @@ impl Wire for Anthropic {
                 }
             }
         }
-        let max_tokens = request.settings.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
+        let max_tokens = request.max_tokens().unwrap_or(DEFAULT_MAX_TOKENS);
         let mut messages = earlier;
         messages.extend(current);
         let body = json!({

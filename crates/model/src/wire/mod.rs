@@ -13,6 +13,7 @@ mod ollama;
 mod responses;
 #[cfg(test)]
 mod tests;
+mod wishes;
 
 use lanegate_core::{Ending, ToolSpec, Usage};
 use serde_json::{Map, Value};
@@ -122,6 +123,7 @@ impl Request<'_> {
                 !value.is_null() && !self.quirks.refused_fields.contains(&name.as_str())
             });
             json::overlay(fields, &self.settings.extra_body);
+            wishes::add_to(fields, self.quirks.api, &self.conversation.wishes);
             // Providers refuse these in a request with no tools, such as one for a summary.
             if self.conversation.tools.is_empty() {
                 fields.retain(|name, _| {
@@ -138,10 +140,11 @@ impl Request<'_> {
         (native.api == self.quirks.api && !self.quirks.refuses_reasoning).then_some(&native.message)
     }
 
-    /// The owner's limit on the answer, lowered to what the model can write.
+    /// The limit on the answer, lowered to what the model can write.
     fn max_tokens(&self) -> Option<u32> {
-        self.settings
-            .max_tokens
+        let wished = self.conversation.wishes.max_tokens;
+        wished
+            .or(self.settings.max_tokens)
             .map(|wanted| wanted.min(self.quirks.max_output.unwrap_or(u32::MAX)))
     }
 

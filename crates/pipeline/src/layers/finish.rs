@@ -152,6 +152,10 @@ impl Finish {
             .map(|entry| entry.content().to_owned());
         let usage = turn.unwrap_or(notes.spent);
         let ended = turn_end(job, &notes, outcome, answer, usage);
+        let finalize_later = match &rotation {
+            Some(rotation) => rotation.finalize_later.clone(),
+            None => Vec::new(),
+        };
         let (ending, closed, reset) = match rotation {
             Some(rotation) => (Some(rotation.ending), rotation.closed, Some(rotation.reset)),
             None => (None, None, None),
@@ -168,6 +172,7 @@ impl Finish {
         let unanswered = std::mem::take(&mut notes.turn_log).into_unanswered_entries();
         let commit = Commit {
             finish: Some(finish_record(job, &notes, outcome)),
+            finalize_later,
             activity: activity(job, &notes, unanswered.clone().unwrap_or(entries), turn),
             ending,
             sends,

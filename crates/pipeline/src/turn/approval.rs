@@ -281,12 +281,11 @@ fn describe_argument(tool: &str, name: &str, value: &serde_json::Value) -> Strin
 /// Asks the model whether a call is safe. Returns `None` if a person has to decide.
 async fn screen(host: &Host, call: &ToolCall, input: &HumanInput) -> Option<bool> {
     let prompt = format!("{SCREEN_PROMPT}\n\n{} {}", call.name, call.args);
-    let settings = &host.services.settings;
-    let asking = settings.ask_model(host.profile(), &prompt, host);
+    let asking = host.ask_aside("approval", &prompt);
     let Ok(Ok(answer)) = timeout(SCREEN_DEADLINE, asking).await else {
         return None;
     };
-    let text = answer.reply().text();
+    let text = &answer.text;
     let word = text.trim_matches(|c: char| !c.is_alphabetic());
     let (is_safe, outcome) = match word.to_uppercase().as_str() {
         "APPROVE" => (true, "smart_approve"),

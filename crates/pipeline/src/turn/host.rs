@@ -17,6 +17,7 @@ use serde_json::Value;
 use tokio::sync::{SetOnce, watch};
 
 use super::ask::ask_question;
+use super::stream::Stream;
 use crate::draft::{Draft, may_stream};
 use crate::journal::Decisions;
 use crate::request::Job;
@@ -53,6 +54,7 @@ pub(crate) struct Host {
     pub(super) tool_contexts: Arc<Mutex<HashMap<CallKey, Vec<String>>>>,
     /// Set when the turn has stored a prompt. The agent's future is then dropped.
     pub(super) has_asked: Arc<SetOnce<()>>,
+    pub(super) stream: Arc<Mutex<Stream>>,
     context: MessageContext,
 }
 
@@ -91,6 +93,7 @@ impl Host {
             is_banned: Arc::default(),
             tool_contexts: Arc::default(),
             has_asked: Arc::default(),
+            stream: Arc::default(),
             context: crate::model_input::context(message, &services.settings.timezone),
         })
     }
@@ -382,6 +385,9 @@ impl TurnHost for Host {
 
     fn lead_in(&self, words: &str) {
         self.add_lead_in(words);
+        if !words.trim().is_empty() {
+            self.report_interim(words);
+        }
     }
 
     fn user_entry(&self, text: &str) -> Entry {

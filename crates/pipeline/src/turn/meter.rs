@@ -4,7 +4,8 @@ use std::sync::atomic::Ordering;
 
 use lanegate_core::host::{CallSize, Meter, Reservation};
 use lanegate_core::{
-    AgentError, Answer, ApiCall, ApiReply, Detail, Entry, TurnHook, Usage, async_trait,
+    AgentError, Answer, ApiCall, ApiReply, Detail, Entry, ModelAnswer, ModelRequest, TurnHook,
+    Usage, async_trait,
 };
 
 use super::Host;
@@ -47,6 +48,27 @@ impl Host {
         self.ledger.forget(&call.id);
     }
 
+    /// Asks the model something on the turn's behalf. Hooks are told that it is for `task`.
+    pub(super) async fn ask_aside(
+        &self,
+        task: &'static str,
+        prompt: &str,
+    ) -> Result<ModelAnswer, AgentError> {
+        let meter = Auxiliary { host: self, task };
+        let settings = &self.services.settings;
+        settings
+            .ask_model(self.profile(), ModelRequest::new(prompt), &meter)
+            .await
+    }
+
+    fn masked_call(&self, call: &ApiCall) -> ApiCall {
+        let mut call = call.clone();
+        if let Some(failure) = &mut call.failure {
+            failure.message = self.services.settings.masked(&failure.message);
+        }
+        call
+    }
+
     fn whole_turn(&self) -> ApiCall {
         let mut call = ApiCall::default();
         call.id = "turn".to_owned();
@@ -79,6 +101,11 @@ impl Meter for Host {
     fn api_started(&self, call: &ApiCall) {
         self.ledger.api_started(call);
         self.notify(TurnHook::PreApiRequest, || Detail::ApiCall(call.clone()));
+        self.stream_started(call);
+    }
+
+    fn api_streamed(&self, words: &str) {
+        self.stream_grew(words);
     }
 
     fn api_ended(&self, call: &ApiCall) {
@@ -92,12 +119,40 @@ impl Meter for Host {
         } else {
             TurnHook::PostApiRequest
         };
-        self.notify(hook, || {
-            let mut call = call.clone();
-            if let Some(failure) = &mut call.failure {
-                failure.message = self.services.settings.masked(&failure.message);
-            }
-            Detail::ApiCall(call)
-        });
+        self.stream_ended(call);
+        self.notify(hook, || Detail::ApiCall(self.masked_call(call)));
+    }
+}
+
+/// The meter of a request that serves a turn without being one of its steps.
+struct Auxiliary<'a> {
+    host: &'a Host,
+    task: &'static str,
+}
+
+#[async_trait]
+impl Meter for Auxiliary<'_> {
+    fn has_budgets(&self) -> bool {
+        self.host.has_budgets()
+    }
+
+    async fn reserve(&self, call: &ApiCall, size: CallSize) -> Result<Reservation, AgentError> {
+        self.host.reserve(call, size).await
+    }
+
+    fn wants_bodies(&self) -> bool {
+        self.host.wants_bodies() || self.host.has_listeners(TurnHook::PreAuxiliaryCall)
+    }
+
+    fn api_started(&self, call: &ApiCall) {
+        self.host.api_started(call);
+        let detail = || Detail::AuxiliaryCall(self.task, call.clone());
+        self.host.notify(TurnHook::PreAuxiliaryCall, detail);
+    }
+
+    fn api_ended(&self, call: &ApiCall) {
+        self.host.api_ended(call);
+        let detail = || Detail::AuxiliaryCall(self.task, self.host.masked_call(call));
+        self.host.notify(TurnHook::PostAuxiliaryCall, detail);
     }
 }

@@ -16,6 +16,7 @@ mod prepare;
 mod reminders;
 mod settled;
 mod stored_prompt;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -105,6 +106,10 @@ pub(crate) async fn run(host: &Arc<Host>, prompt: &str, start: Start) -> Result<
             begun
         }
     };
+    let instructions = host
+        .texts(TurnHook::OnSystemPrompt, || llm_call(None))
+        .await;
+    let instructions = instructions.map_err(|_| NoAnswer::Guard)?;
     let show = async {
         let Some(draft) = &host.draft else {
             return std::future::pending().await;
@@ -113,7 +118,7 @@ pub(crate) async fn run(host: &Arc<Host>, prompt: &str, start: Start) -> Result<
     };
     let work = async {
         let reservation = host.reserve_turn(&begun.asked, &entries).await?;
-        let answer = run_rounds(host, begun, entries).await?;
+        let answer = run_rounds(host, begun, entries, &instructions).await?;
         host.record_total_usage(&answer, reservation);
         Ok(answer)
     };
@@ -149,6 +154,7 @@ async fn run_rounds(
     host: &Arc<Host>,
     begun: Begun,
     mut history: Vec<Entry>,
+    instructions: &[String],
 ) -> Result<Answer, AgentError> {
     let scene = &host.scene;
     let settings = &host.services.settings;
@@ -168,6 +174,8 @@ async fn run_rounds(
             host.clone(),
             draft,
         );
+        let masked = instructions.iter().map(|text| settings.masked(text));
+        let turn = turn.with_instructions(masked.collect());
         let answer = host.with_lead_in(host.profile().agent.respond(turn).await?);
         usage += answer.usage();
         // What a filter has stopped would stop every later turn too.

@@ -18,11 +18,14 @@ from typing import Any, NoReturn
 
 from . import imports, terminal
 from .channel import Channel, Json
-from .context import Handler, PluginContext, Registered
+from .clock import follow_test_clock
+from .context import PluginContext
 from .events import MessageEvent
+from .helpers import PAYLOAD
+from .registered import Handler, Registered
 from .remote import CALL, Call
 from .runner import Runner, allow_asyncio_run_on_threads, describe, pass_calls_to_threads
-from .runtime import ROUTE, Gateway
+from .runtime import Gateway
 
 PROTOCOL = 1
 # Hermes calls these on its event loop. It calls the others on threads, where `asyncio.run` works.
@@ -34,7 +37,9 @@ DECIDING_PREFIXES = (
     "on_session_finalize",
     "on_button",
     "command:",
+    "tool_request",
     "pre_tool_call",
+    "on_system_prompt",
     "pre_llm_call",
     "transform_",
 )
@@ -46,7 +51,7 @@ class Host:
     def __init__(self) -> None:
         self.channel = Channel()
         self.runner = Runner(self.channel)
-        self.registered = Registered()
+        self.registered = Registered(self.channel)
 
     def listen(self) -> NoReturn:
         """Serves calls until the channel closes, and then ends the process.
@@ -67,7 +72,7 @@ class Host:
 
     def _dispatch(self, method: str, call_id: int, params: Json) -> None:
         CALL.set(Call(params.get("context")))
-        ROUTE.set(params.get("payload", {}).get("route"))
+        PAYLOAD.set(params.get("payload"))
         try:
             if method == "initialize":
                 self.runner.loop.call_soon_threadsafe(self._initialize, call_id, params)
@@ -82,6 +87,8 @@ class Host:
                 self._call_with_args(call_id, handler, params["payload"], sees_loop=False)
             elif method == "cli":
                 self._cli(call_id, params["name"], params["args"])
+            elif method == "diagnose":
+                self.runner.start(call_id, self._diagnose, is_async=False, sees_loop=False)
             elif method == "cancel":
                 self.runner.cancel(params["id"])
             elif method == "ping":
@@ -96,23 +103,36 @@ class Host:
             self._load(setup)
             self.channel.is_loading = False
             self.channel.answer(call_id, {"protocol": PROTOCOL, **self.registered.describe()})
+            self.registered.watch_unavailable_tools()
         except BaseException as error:
             self.channel.refuse(call_id, describe(error))
 
     def _load(self, setup: Json) -> None:
-        imports.install(setup["name"], setup["config"])
-        imports.share_sqlite_connections()
         context = PluginContext(self.channel, self.registered, setup)
+        imports.install(context, self.registered, setup)
+        imports.share_sqlite_connections()
+        if setup["workspace"]:
+            imports.enter_workspace(setup["workspace"])
         self.gateway = Gateway(context, context.aio, setup["gateway"])
         self.is_gateway_hook = "events" in setup
+        self.folder = Path(setup["path"])
         module_name = "hermes_plugins." + re.sub(r"\W", "_", setup["name"])
-        folder = Path(setup["path"])
         if self.is_gateway_hook:
-            handle = _function(_import(module_name, folder / "handler.py"), "handle")
+            handle = _function(_import(module_name, self.folder / "handler.py"), "handle")
             self.registered.hooks += [Handler(event, handle) for event in setup["events"]]
-        else:
-            register = _function(_import(module_name, folder / "__init__.py"), "register")
+        elif setup["is_package"]:
+            register, self.folder = _entry_point(setup["name"], self.folder)
+            context.manifest.path = str(self.folder)
             register(context)
+        else:
+            register = _function(_import(module_name, self.folder / "__init__.py"), "register")
+            register(context)
+
+    def _diagnose(self) -> list[str]:
+        # A gateway never asks for this, so it need not load the module.
+        from .diagnosis import unsupported
+
+        return unsupported(self.folder.resolve(), self.gateway, set(self.registered.tools))
 
     def _hook(self, call_id: int, handler: Handler, event: str, payload: Json) -> None:
         def call() -> Any:
@@ -170,6 +190,18 @@ def _import(name: str, file: Path) -> ModuleType:
     return module
 
 
+def _entry_point(name: str, metadata: Path) -> tuple[Any, Path]:
+    """An installed plugin's `register`, and the package or the module that holds its code."""
+    from importlib.metadata import Distribution
+
+    entry_points = Distribution.at(metadata).entry_points
+    entry_point = next(each for each in entry_points if (each.group, each.name) == ("hermes_agent.plugins", name))
+    target = entry_point.load()
+    package = sys.modules[entry_point.module.partition(".")[0]]
+    place = next(iter(getattr(package, "__path__", [package.__file__])))
+    return target if callable(target) else _function(target, "register"), Path(place)
+
+
 def _function(module: ModuleType, name: str) -> Any:
     function = getattr(module, name, None)
     if not callable(function):
@@ -190,6 +222,7 @@ def _ignore_stop_signals() -> None:
 
 def main() -> None:
     _ignore_stop_signals()
+    follow_test_clock()
     host = Host()
     allow_asyncio_run_on_threads()
     pass_calls_to_threads()

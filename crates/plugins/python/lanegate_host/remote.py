@@ -6,6 +6,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -44,15 +45,18 @@ class Remote:
 
     def request(self, method: str, **params: object) -> Any:
         if not self._awaitable and threading.current_thread() is threading.main_thread():
-            if method == "send" and self._channel.is_loading:
+            if method in ("send", "edit") and self._channel.is_loading:
                 raise RuntimeError("a send would wait for this plugin to load; send from an on_startup hook")
-            if method == "ask_model" and not self._channel.is_loading:
-                raise RuntimeError("this would block every async callback; use `await ctx.aio.ask_model(...)`")
+            if (method == "ask_model" or params.get("wait")) and not self._channel.is_loading:
+                raise RuntimeError(f"this would block every async callback; use `await ctx.aio.{method}(...)`")
+        future = self.begin(method, params)
+        return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
+
+    def begin(self, method: str, params: Json) -> Future[Any]:
         call = CALL.get() or Call()
         # A worker that a hook has started can outlive the call. What it does later does not belong to that message.
         token = None if call.is_over and method in ONCE_FOR_EACH_CALL else call.token
-        future = self._channel.request(method, {**params, "context": token})
-        return asyncio.wrap_future(future) if self._awaitable else future.result(REQUEST_TIMEOUT_S)
+        return self._channel.request(method, {**params, "context": token})
 
     def send(
         self,
@@ -78,6 +82,17 @@ class Remote:
             mentions=mentions,
         )
 
+    def send_status(self, idempotency_key: str, wait: float = 0) -> Any:
+        return self.request("send_status", idempotency_key=idempotency_key, wait=wait)
+
+    def edit(
+        self, idempotency_key: str, text: str, markdown: bool = True, *, buttons: Sequence[str | Json] = ()
+    ) -> Any:
+        return self.request("edit", idempotency_key=idempotency_key, text=text, markdown=markdown, buttons=buttons)
+
+    def post_webhook(self, name: str, body: object, idempotency_key: str | None = None) -> Any:
+        return self.request("post_webhook", name=name, body=body, idempotency_key=idempotency_key)
+
     def inject(self, source: Any, text: str, idempotency_key: str | None = None) -> Any:
         return self.request("inject_message", source=_source_dict(source), text=text, idempotency_key=idempotency_key)
 
@@ -102,11 +117,16 @@ class Remote:
     def transcript(self, session_id: str, limit: int = 100) -> Any:
         return self.request("transcript", session_id=session_id, limit=limit)
 
+    def transcript_page(self, session_id: str, after: int | None = None) -> Any:
+        return self.request("transcript_page", session_id=session_id, after=after)
+
     def append_transcript(self, session_id: str, role: str, content: str) -> Any:
         return self.request("append_transcript", session_id=session_id, role=role, content=content)
 
-    def ask_model(self, prompt: str) -> Any:
-        return self.request("ask_model", prompt=prompt)
+    def ask_model(
+        self, prompt: str, *, system: str | None = None, model: str | None = None, schema: Json | None = None
+    ) -> Any:
+        return self.request("ask_model", prompt=prompt, system=system, model=model, schema=schema)
 
     def pause(self, session_key: str, until: datetime | float | None = None) -> Any:
         return self.request("pause", session_key=session_key, until=_unix_time(until))

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NoReturn
 
 from .channel import GatewayError, Json
 from .events import Platform, SendResult, SessionSource
+from .helpers import PAYLOAD
 from .remote import Remote
 from .unsupported import Partial, explain
-
-# The route of the current message. Hermes has one bot for each platform, so a plugin never names the account.
-ROUTE: ContextVar[Json | None] = ContextVar("lanegate_route", default=None)
 
 
 class Adapter(Partial):
@@ -28,7 +25,8 @@ class Adapter(Partial):
         self, chat_id: object, content: str, reply_to: object = None, metadata: Json | None = None
     ) -> SendResult:
         """Success means that the message is in the outbox, so the result has no message id."""
-        current = ROUTE.get() or {}
+        # Hermes has one bot for each platform, so a plugin never names the account.
+        current = (PAYLOAD.get() or {}).get("route") or {}
         account = self._account
         if current.get("platform") == self.platform.value:
             account = current.get("account", "default")

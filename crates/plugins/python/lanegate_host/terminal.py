@@ -8,7 +8,7 @@ import io
 import sys
 
 from .channel import Channel
-from .context import CliCommand
+from .registered import CliCommand
 
 CHUNK_CHARS = 1 << 18
 

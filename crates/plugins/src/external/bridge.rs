@@ -24,9 +24,10 @@ impl Link {
         for command in &offer.commands {
             hooks.commands.push(self.wire_command(command));
         }
-        for tool in &offer.tools {
+        for tool in offer.tools.iter().filter(|tool| tool.unavailable.is_none()) {
             hooks.tools.push(self.wire_tool(tool));
         }
+        hooks.skills.clone_from(&offer.skills);
         hooks
     }
 

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use lanegate_core::HookResult;
+use lanegate_core::registered::Skill;
+use lanegate_hooks::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -55,6 +57,7 @@ pub(super) enum Target {
     Command,
     Tool,
     Cli,
+    Diagnosis,
 }
 
 /// The answer to `initialize`.
@@ -66,6 +69,8 @@ pub(super) struct Offer {
     pub(super) commands: Vec<OfferedCommand>,
     pub(super) cli_commands: Vec<OfferedCommand>,
     pub(super) tools: Vec<OfferedTool>,
+    pub(super) skills: Vec<Skill>,
+    pub(super) redaction_patterns: Vec<String>,
     pub(super) inactive: Vec<String>,
 }
 
@@ -86,6 +91,8 @@ pub(super) struct OfferedTool {
     pub(super) parameters: Value,
     pub(super) needs_approval: bool,
     pub(super) read_only: bool,
+    /// Why the model is not offered it for now.
+    pub(super) unavailable: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -124,7 +131,7 @@ impl Link {
             Status::Up(connection) => Ok(connection),
             Status::Down(cause) => {
                 let first_line = cause.lines().next().unwrap_or_default();
-                Err(format!("it is not running: {first_line}").into())
+                Err(CallError::NotRunning(first_line.to_owned()).into())
             }
             Status::Starting => Err("it is starting".into()),
         }
@@ -136,6 +143,7 @@ impl Link {
             Target::Command => "command",
             Target::Tool => "tool",
             Target::Cli => "cli",
+            Target::Diagnosis => "diagnose",
             Target::Hook { name, nth } => {
                 let Some(handler) = self.offer.lock().handler_index(name, *nth) else {
                     // The current process no longer has this hook.

@@ -8,13 +8,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lanegate_core::host::Caller;
 use lanegate_core::{
-    Access, Context, Due, Entry, HookResult, InboxId, Reply, Route, SessionSource,
+    Access, Context, Due, Entry, HookResult, InboxId, ModelRequest, Reply, Role, Route,
+    SessionSource,
 };
 use lanegate_util::excerpt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::watch;
 
+use super::link::OfferedTool;
 use crate::hermes::{payload, verdict};
 
 /// About 3,000 years. A much larger number could overflow a time.
@@ -25,6 +28,8 @@ const MAX_INPUT_LINE_BYTES: u64 = 1 << 20;
 pub(super) struct Methods {
     pub(super) context: Context,
     pub(super) has_terminal: Arc<AtomicBool>,
+    /// Where a new list of the plugin's tools goes.
+    pub(super) tools: watch::Sender<Vec<OfferedTool>>,
 }
 
 /// The fields of a [`Caller`] that differ between calls: `inbox_id`, `inside_send_hooks`, `node`
@@ -133,7 +138,27 @@ impl Methods {
                 let text = params.text("text")?;
                 json!(ctx.inject_message(&source, &text, idempotency_key).await?)
             }
-            "ask_model" => json!(ctx.ask_model(&params.text("prompt")?).await?),
+            "send_status" => {
+                let key = params.text("idempotency_key")?;
+                let wait = params.seconds("wait")?.unwrap_or_default();
+                json!(ctx.send_status(&key, wait).await?.map(payload::send_status))
+            }
+            "edit" => json!(
+                ctx.edit(&params.text("idempotency_key")?, params.reply()?)
+                    .await?
+            ),
+            "post_webhook" => {
+                let name = params.text("name")?;
+                json!(
+                    ctx.post_webhook(&name, &params.0["body"], idempotency_key)
+                        .await?
+                )
+            }
+            "set_tools" => {
+                self.tools.send_replace(params.get("tools")?);
+                Value::Null
+            }
+            "ask_model" => ask_model(&ctx, &params).await?,
             "access" => match ctx.access(&params.source()?).await? {
                 Access::Admin => json!("admin"),
                 Access::User => json!("user"),
@@ -157,6 +182,13 @@ impl Methods {
                 let session_id = params.get("session_id")?;
                 let limit = params.optional("limit")?.unwrap_or(100);
                 json!(ctx.transcript(&session_id, limit).await?)
+            }
+            "transcript_page" => {
+                let session_id = params.get("session_id")?;
+                json!(
+                    ctx.transcript_page(&session_id, params.optional("after")?)
+                        .await?
+                )
             }
             "append_transcript" => {
                 let entry = Entry::new(params.get("role")?, params.text("content")?);
@@ -230,6 +262,44 @@ impl Methods {
     }
 }
 
+#[derive(serde::Deserialize)]
+struct EarlierMessage {
+    role: Role,
+    content: String,
+}
+
+/// The result is the answer's text, or its JSON if there is a schema.
+async fn ask_model(ctx: &Context, params: &Params) -> HookResult<Value> {
+    let mut request = ModelRequest::new(params.text("prompt")?);
+    request.system = params.optional("system")?;
+    request.model = params.optional("model")?;
+    request.schema = params.optional("schema")?;
+    request.max_tokens = params.optional("max_tokens")?;
+    request.temperature = params.optional("temperature")?;
+    let history: Option<Vec<EarlierMessage>> = params.optional("history")?;
+    for message in history.unwrap_or_default() {
+        request
+            .history
+            .push(Entry::new(message.role, message.content));
+    }
+    let has_schema = request.schema.is_some();
+
+    let answer = ctx.ask_model_with(request).await?;
+    if params.0["details"] == true {
+        return Ok(json!({
+            "text": answer.text,
+            "model": answer.model,
+            "provider": answer.provider,
+            "usage": answer.usage,
+        }));
+    }
+    if has_schema {
+        Ok(answer.json()?)
+    } else {
+        Ok(answer.text.into())
+    }
+}
+
 /// Serves the methods for a plugin's stored state.
 async fn serve_state(ctx: &Context, method: &str, params: &Params) -> HookResult<Value> {
     let state = ctx.state();
@@ -285,6 +355,8 @@ mod tests {
                 "source": {"platform": "slack", "chat_id": "C", "chat_type": "dm"},
                 "text": "t"}}"#,
             r#"{"method": "set_timer", "params": {"key": "k", "after": 1.5, "value": [1]}}"#,
+            r#"{"method": "ask_model", "params": {"prompt": "p", "schema": {}, "max_tokens": 5,
+                "history": [{"role": "user", "content": "c"}]}}"#,
             r#"{"method": "pause", "params": {"session_key": "k", "until": 1e9}}"#,
             r#"{"method": "state_increment", "params": {"key": "k", "by": 2, "expires_in": 0.5}}"#,
             r#"{"method": "append_transcript",
@@ -302,6 +374,7 @@ mod tests {
         let methods = Methods {
             context: Context::new(None, caller),
             has_terminal: Arc::default(),
+            tools: watch::Sender::default(),
         };
         let runtime = tokio::runtime::Builder::new_current_thread()
             .build()

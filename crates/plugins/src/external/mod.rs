@@ -7,6 +7,7 @@ mod fingerprint;
 mod lines;
 mod link;
 mod methods;
+mod packages;
 mod plugin;
 mod process;
 mod supervisor;
@@ -15,6 +16,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde_json::Value;
+
+pub use self::packages::installed_plugins;
 
 /// A plugin or gateway hook in a folder, ready to be started for one profile.
 ///
@@ -28,6 +31,10 @@ pub struct External {
     /// Why it cannot load, if that is known before it is started.
     pub defect: Option<String>,
     pub home: PathBuf,
+    /// Where the profile's agent works, if anywhere.
+    pub workspace: Option<PathBuf>,
+    /// The sections of Hermes's `config.yaml` that plugins keep their settings in.
+    pub hermes_config: Value,
     /// Variables to add to the gateway's own environment.
     pub env: Vec<(String, String)>,
     /// The name of the profile's agent.
@@ -50,6 +57,8 @@ pub enum Format {
 pub enum Program {
     /// An interpreter, to run the Python host that is built in.
     Python(PathBuf),
+    /// The same, for a plugin that is installed as a package.
+    PythonPackage(PathBuf),
     /// A program that speaks the protocol itself, and its arguments.
     Command(OsString, Vec<String>),
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::fingerprint::fingerprint;
 use super::link::{Link, MAX_TIMEOUTS, Offer, Status, Target};
-use super::{External, Format, supervisor};
+use super::{External, Format, Program, supervisor};
 use crate::hermes::{Event, state_of};
 
 impl From<External> for Code {
@@ -97,6 +97,14 @@ impl PluginProcess for Link {
                 state: HookState::Active,
             });
         }
+        for tool in &offer.tools {
+            if let Some(reason) = &tool.unavailable {
+                listed.push(Listed {
+                    name: format!("tool {}", tool.name),
+                    state: HookState::Inactive(reason.clone()),
+                });
+            }
+        }
         for call in &offer.inactive {
             listed.push(Listed {
                 name: call.clone(),
@@ -104,6 +112,15 @@ impl PluginProcess for Link {
             });
         }
         listed
+    }
+
+    async fn unsupported(&self) -> Vec<String> {
+        // Only the Python host knows of Hermes.
+        if matches!(self.external.program, Program::Command(..)) {
+            return Vec::new();
+        }
+        let found = self.call(&Target::Diagnosis, json!({})).await;
+        serde_json::from_value(found.unwrap_or_default()).unwrap_or_default()
     }
 
     fn has_loaded(&self) -> bool {

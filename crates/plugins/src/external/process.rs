@@ -25,15 +25,34 @@ const MODULES: &[(&str, &str)] = &[
         include_str!("../../python/lanegate_host/__init__.py"),
     ),
     host_module!("channel"),
+    host_module!("clock"),
     host_module!("context"),
+    host_module!("diagnosis"),
     host_module!("events"),
+    host_module!("helpers"),
     host_module!("host"),
     host_module!("imports"),
+    host_module!("llm"),
+    host_module!("registered"),
     host_module!("remote"),
     host_module!("runner"),
     host_module!("runtime"),
+    host_module!("settings"),
     host_module!("terminal"),
     host_module!("unsupported"),
+    // The authors' package is built in too, so that a plugin can import it wherever it runs.
+    (
+        "lanegate",
+        include_str!("../../python/lanegate/__init__.py"),
+    ),
+    (
+        "lanegate.context",
+        include_str!("../../python/lanegate/context.py"),
+    ),
+    (
+        "lanegate.payloads",
+        include_str!("../../python/lanegate/payloads.py"),
+    ),
 ];
 
 pub(super) struct Pipes {
@@ -50,9 +69,12 @@ pub(super) fn start(external: &External) -> Result<(Group, Pipes), String> {
         .envs(external.env.iter().cloned())
         .env("HERMES_HOME", &external.home)
         .env("LANEGATE_HOME", &external.home);
+    if let Some(workspace) = &external.workspace {
+        command.env("TERMINAL_CWD", workspace);
+    }
     let program = command.as_std().get_program().display().to_string();
     let advice = match external.program {
-        Program::Python(_) => {
+        Program::Python(_) | Program::PythonPackage(_) => {
             "Install Python 3.9 or later, or name an interpreter with plugins.python"
         }
         Program::Command(..) => "Check `command` in its plugin.yaml",
@@ -71,9 +93,11 @@ pub(super) fn start(external: &External) -> Result<(Group, Pipes), String> {
 
 fn command_and_preamble(external: &External) -> (Command, String) {
     match &external.program {
-        Program::Python(interpreter) => {
+        Program::Python(interpreter) | Program::PythonPackage(interpreter) => {
             let modules: BTreeMap<_, _> = MODULES.iter().copied().collect();
             let preamble = serde_json::json!(modules).to_string();
+            // Python starts outside the workspace, so that nothing that the agent has written is
+            // imported. The host moves there afterwards.
             let mut command = Command::new(interpreter);
             command
                 .args(["-u", "-c", BOOTSTRAP, &preamble.len().to_string()])

@@ -1,5 +1,7 @@
 //! Keeps one plugin's process running.
 
+use std::convert::Infallible;
+use std::path::Path;
 use std::pin::pin;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -8,14 +10,15 @@ use std::time::Duration;
 
 use lanegate_hooks::{HookState, PluginHandle};
 use serde_json::{Value, json};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use super::lines::OutputLog;
-use super::link::{Link, MAX_TIMEOUTS, Offer, Status};
+use super::link::{Link, MAX_TIMEOUTS, Offer, OfferedTool, Status};
 use super::methods::Methods;
-use super::{Format, process};
+use super::{Format, Program, process};
 use crate::hermes;
 
 const PROTOCOL: u32 = 1;
@@ -34,8 +37,8 @@ const PING_DEADLINE: Duration = Duration::from_secs(3);
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// How long to wait for the exit status and the last line of a process that is ending.
 const EXIT_DETAILS_WAIT: Duration = Duration::from_millis(100);
-/// Calls with which a Hermes plugin can block or redact, and which Lanegate does not support.
-const UNSUPPORTED_GUARDS: [&str; 2] = ["register_middleware", "register_redaction_patterns"];
+/// The kinds of middleware that Lanegate does not run may block or redact.
+const UNSUPPORTED_GUARD: &str = "register_middleware";
 
 struct Supervisor {
     link: Arc<Link>,
@@ -83,6 +86,10 @@ impl Supervisor {
                 pause = pause.min(SHORT_PAUSE);
             }
 
+            // This comes first, because a plugin that is marked as down may stop the gateway.
+            if !stopping.is_cancelled() && (had_loaded || fault != last_fault) {
+                self.log_fault(&fault, had_loaded);
+            }
             if had_loaded && pause <= SHORT_PAUSE {
                 self.link.status.send_replace(Status::Starting);
             } else {
@@ -92,9 +99,6 @@ impl Supervisor {
             // status.
             if let Some(connection) = connection {
                 connection.close(&fault);
-            }
-            if !stopping.is_cancelled() && (had_loaded || fault != last_fault) {
-                self.log_fault(&fault, had_loaded);
             }
             last_fault = fault;
 
@@ -128,7 +132,9 @@ impl Supervisor {
             Ok(started) => started,
             Err(fault) => return (fault, None),
         };
+        let (tools, new_tools) = watch::channel(Vec::new());
         let methods = Arc::new(Methods {
+            tools,
             context: self.plugin.context(),
             has_terminal: self.link.has_terminal.clone(),
         });
@@ -140,7 +146,7 @@ impl Supervisor {
 
         let fault = tokio::select! {
             biased;
-            fault = self.load_and_watch(&connection) => Some(fault),
+            fault = self.load_and_watch(&connection, new_tools) => Some(fault),
             () = connection.read(pipes.output, &methods, new_log()) => None,
             _ = process.child.wait() => None,
             () = self.plugin.stopping().cancelled() => {
@@ -165,13 +171,18 @@ impl Supervisor {
     }
 
     /// Loads the plugin, and then watches that it keeps answering. It returns only with a fault.
-    async fn load_and_watch(&self, connection: &Arc<Connection>) -> String {
+    async fn load_and_watch(
+        &self,
+        connection: &Arc<Connection>,
+        new_tools: watch::Receiver<Vec<OfferedTool>>,
+    ) -> String {
         let offer = match self.initialize(connection).await {
             Ok(offer) => offer,
             Err(fault) => return fault,
         };
         self.mark_up(connection, offer);
         tokio::select! {
+            never = self.follow_tools(new_tools) => match never {},
             () = until_unresponsive(connection) => {
                 "its process stopped answering, and was killed".to_owned()
             }
@@ -182,6 +193,16 @@ impl Supervisor {
                 )
             }
         }
+    }
+
+    /// Replaces the plugin's tools each time that it sends a new list.
+    async fn follow_tools(&self, mut new_tools: watch::Receiver<Vec<OfferedTool>>) -> Infallible {
+        while new_tools.changed().await.is_ok() {
+            let mut offer = self.link.offer.lock();
+            offer.tools.clone_from(&new_tools.borrow_and_update());
+            self.plugin.replace_hooks(self.link.wire(&offer));
+        }
+        std::future::pending().await
     }
 
     /// Registers what a process offers, and lets calls through to it.
@@ -204,7 +225,7 @@ impl Supervisor {
     /// Sends `initialize`, and checks what the plugin offers in its answer.
     async fn initialize(&self, connection: &Connection) -> Result<Offer, String> {
         let answer = self.wait_for_load(connection).await?;
-        let offer: Offer = serde_json::from_value(answer)
+        let mut offer: Offer = serde_json::from_value(answer)
             .map_err(|error| format!("its answer to `initialize` is wrong: {error}"))?;
         if offer.protocol != PROTOCOL {
             return Err(format!(
@@ -212,7 +233,10 @@ impl Supervisor {
                 offer.protocol
             ));
         }
-        if let Some(fault) = self.lost_guard(&offer) {
+        if let Some(fault) = self
+            .add_patterns(&mut offer)
+            .or_else(|| self.lost_guard(&offer))
+        {
             self.link.has_lost_guard.store(true, Ordering::Relaxed);
             return Err(fault);
         }
@@ -247,7 +271,14 @@ impl Supervisor {
             "path": external.folder.to_string_lossy(),
             "config": self.plugin.config(),
             "gateway": external.gateway,
+            "workspace": external.workspace.as_deref().map(Path::to_string_lossy),
+            "model": external.model,
         });
+        if !matches!(external.program, Program::Command(..)) {
+            params["hermes_config"] = external.hermes_config.clone();
+            params["is_package"] = matches!(external.program, Program::PythonPackage(_)).into();
+            params["hook_names"] = hermes::Event::names().collect();
+        }
         if let Format::GatewayHook { events } = &external.format {
             params["events"] = json!(events);
         }
@@ -268,16 +299,31 @@ impl Supervisor {
                 return Some(fault);
             }
         }
-        let call = offer.inactive.iter().find(|call| {
-            UNSUPPORTED_GUARDS
-                .iter()
-                .any(|guard| call.starts_with(guard))
-        })?;
+        let call = offer
+            .inactive
+            .iter()
+            .find(|call| call.starts_with(UNSUPPORTED_GUARD))?;
         Some(format!(
             "it calls {call}, which may be a guard and cannot run here. To load it without that, \
              set plugins.settings.{}.fail_closed = false",
             self.plugin.name()
         ))
+    }
+
+    /// Hands over the plugin's patterns for secrets. One that cannot be used is a lost guard.
+    fn add_patterns(&self, offer: &mut Offer) -> Option<String> {
+        let mut fault = None;
+        for pattern in &offer.redaction_patterns {
+            if let Err(error) = self.plugin.secrets().add_pattern(pattern) {
+                let problem = format!("the redaction pattern `{pattern}` cannot be used: {error}");
+                offer.inactive.push(problem.clone());
+                fault = Some(format!(
+                    "{problem}. To load it without that, set plugins.settings.{}.fail_closed = false",
+                    self.plugin.name()
+                ));
+            }
+        }
+        fault.filter(|_| !self.plugin.fails_open())
     }
 
     fn log_loaded(&self) {

@@ -51,6 +51,10 @@ pub enum Event {
     Timer,
     #[strum(serialize = "on_user_erase")]
     UserErase,
+    #[strum(serialize = "pre_command")]
+    PreCommand,
+    #[strum(serialize = "agent_loop_stopped")]
+    LoopStopped,
     #[strum(serialize = "gateway:startup")]
     GatewayStartup,
     #[strum(serialize = "session:start")]
@@ -72,15 +76,7 @@ pub enum Event {
 /// The events of Hermes that Lanegate does not have. A plugin may still register them.
 const NEVER_FIRED: &[&str] = &[
     "pre_verify",
-    "pre_auxiliary_call",
-    "post_auxiliary_call",
     "transform_api_error_classification",
-    "agent_loop_stopped",
-    "pre_command",
-    "on_stream_start",
-    "on_stream_delta",
-    "on_stream_end",
-    "on_interim_message",
     "pre_transcription",
     "on_skill_lifecycle",
     "on_room_member_activity",

@@ -5,8 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use lanegate_core::{
     Attachment, ButtonPress, Change, ChatType, CommandCall, FinalizeReason, MessageChange,
-    MessageEvent, Outcome, Part, SendEvent, Session, SessionFinalize, SessionId, SessionKey,
-    SessionReset, SessionSource, Startup, Timer, TurnEnd, TurnStart, UserErase,
+    MessageEvent, Outcome, Part, SendEvent, SendStatus, Session, SessionFinalize, SessionId,
+    SessionKey, SessionReset, SessionSource, Startup, Timer, TurnEnd, TurnStart, UserErase,
 };
 use lanegate_hooks::json::with;
 use serde_json::{Value, json};
@@ -301,6 +301,18 @@ pub(crate) fn user_erase(person: &UserErase) -> Value {
     })
 }
 
+pub(crate) fn send_status(status: SendStatus) -> Value {
+    match status {
+        SendStatus::Delivered { message_ids, .. } => {
+            json!({ "state": "delivered", "message_ids": message_ids, "reason": null })
+        }
+        SendStatus::Failed { reason, .. } => {
+            json!({ "state": "failed", "message_ids": [], "reason": reason })
+        }
+        _ => json!({ "state": "waiting", "message_ids": [], "reason": null }),
+    }
+}
+
 pub(crate) fn session(session: &Session) -> Value {
     let facts = json!({
         "session_id": session.id(),
@@ -368,14 +380,33 @@ pub(crate) fn gateway_agent_end(end: &TurnEnd) -> Value {
     )
 }
 
-pub(crate) fn gateway_command(call: &CommandCall) -> Value {
+/// The command's name as the person has typed it, which may be an alias.
+fn typed_command(call: &CommandCall) -> String {
     let text = call.message().text();
     let first_word = text.split_whitespace().next().unwrap_or_default();
     let word = first_word.trim_start_matches(['/', '!']);
-    let typed = word.split('@').next().unwrap_or_default().to_lowercase();
+    word.split('@').next().unwrap_or_default().to_lowercase()
+}
+
+pub(crate) fn pre_command(call: &CommandCall) -> Value {
+    let more = json!({
+        "surface": "gateway",
+        "command": call.name(),
+        "alias_used": typed_command(call),
+        "args_raw": call.args(),
+    });
+    with(about(call.message()), more)
+}
+
+pub(crate) fn loop_stopped(end: &TurnEnd) -> Value {
+    let reasons = json!({ "reason": end.outcome(), "invalidation_reason": end.outcome() });
+    with(about(end.message()), reasons)
+}
+
+pub(crate) fn gateway_command(call: &CommandCall) -> Value {
     let more = json!({
         "command": call.name(),
-        "raw_command": typed,
+        "raw_command": typed_command(call),
         "args": call.args(),
         "raw_args": call.args(),
     });

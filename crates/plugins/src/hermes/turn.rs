@@ -1,8 +1,8 @@
 //! What the events inside a turn look like as JSON. `docs/payloads.md` lists the keys.
 
 use lanegate_core::{
-    ApiCall, ApiFailure, ApiReply, Detail, Entry, HumanInput, LlmCall, Role, Subagent, ToolCall,
-    ToolResult, ToolStatus, TurnEvent, TurnHook,
+    ApiCall, ApiFailure, ApiReply, Detail, Entry, HumanInput, LlmCall, Role, Streamed, Subagent,
+    ToolCall, ToolResult, ToolStatus, TurnEvent, TurnHook,
 };
 use lanegate_hooks::json::with;
 use serde_json::{Value, json};
@@ -18,7 +18,11 @@ pub(crate) fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
     let turn_id = format!("{session_id}:{}", message.inbox_id());
     let user_id = message.source().user_id();
     let more = match &**event {
+        Detail::ToolCall(call) if hook == TurnHook::ToolRequest => {
+            with(tool_call(call), json!({ "original_args": call.args }))
+        }
         Detail::ToolCall(call) => tool_call(call),
+        Detail::LlmCall(_) if hook == TurnHook::OnSystemPrompt => json!({}),
         Detail::ToolResult(ended) => tool_result(ended),
         Detail::TerminalOutput(terminal) => json!({
             "command": terminal.command,
@@ -31,6 +35,8 @@ pub(crate) fn payload(hook: TurnHook, event: &TurnEvent<Detail>) -> Value {
             with(llm_call(hook, call), sender)
         }
         Detail::ApiCall(call) => api_call(call),
+        Detail::AuxiliaryCall(task, call) => auxiliary_call(task, call),
+        Detail::Streamed(words) => streamed(hook, words),
         Detail::Subagent(child) => {
             let parent = json!({ "parent_session_id": session_id, "parent_turn_id": turn_id });
             with(subagent(child), parent)
@@ -139,6 +145,39 @@ fn api_call(call: &ApiCall) -> Value {
     } else {
         with(request, api_request(&call.body))
     };
+    with(shared, more)
+}
+
+/// Hermes has one hook for the end of such a call, however that went.
+fn auxiliary_call(task: &str, call: &ApiCall) -> Value {
+    let mut payload = api_call(call);
+    payload["aux_task"] = task.into();
+    payload["streaming"] = false.into();
+    if let Some(failure) = &call.failure {
+        let ending = json!({ "error": failure.message, "usage": null, "response": null });
+        with(payload, ending)
+    } else if call.reply.is_some() {
+        with(payload, json!({ "error": null, "error_type": null }))
+    } else {
+        payload
+    }
+}
+
+fn streamed(hook: TurnHook, words: &Streamed) -> Value {
+    let more = match hook {
+        TurnHook::OnStreamDelta => json!({ "delta": words.text, "kind": "text" }),
+        TurnHook::OnStreamEnd => json!({
+            "final_text": words.text,
+            "finished": words.error.is_none(),
+            "error": words.error,
+        }),
+        TurnHook::OnInterimMessage => {
+            json!({ "text": words.text, "already_streamed": words.is_shown })
+        }
+        _ => json!({}),
+    };
+    let shared =
+        json!({ "iteration": words.iteration, "provider": words.provider, "surface": "gateway" });
     with(shared, more)
 }
 

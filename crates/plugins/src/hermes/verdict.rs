@@ -43,6 +43,10 @@ fn text(value: &Value) -> HookResult<Option<&str>> {
 
 /// The text under `key`, with the buttons, files and reaction beside it.
 fn reply(result: &Value, key: &str) -> HookResult<Option<Reply>> {
+    if !(result[key].is_string() || result[key].is_null() || result[key] == false) {
+        let shown = excerpt(&result[key].to_string(), 120);
+        tracing::warn!("a hook's `{key}` is not sent, because it is not a string: {shown}");
+    }
     let text = text(&result[key])?.unwrap_or_default();
     let reply = with_extras(text.into(), result)?;
     Ok(unless_blank(reply))
@@ -203,6 +207,15 @@ pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
         ("" | "allow" | "pass" | "continue" | "approve", _) => Ok(ToolVerdict::Pass),
         ("modify", Some(args)) => Ok(ToolVerdict::modify(args.clone())),
         _ => unexpected(result, expected),
+    }
+}
+
+/// What `tool_request` middleware puts in place of a call's arguments.
+pub(crate) fn tool_request(result: &Value) -> HookResult<ToolVerdict> {
+    match (result, &result["args"]) {
+        (_, args @ Value::Object(_)) => Ok(ToolVerdict::modify(args.clone())),
+        (Value::Null | Value::Object(_), Value::Null) => Ok(ToolVerdict::Pass),
+        _ => unexpected(result, r#"an object under "args""#),
     }
 }
 

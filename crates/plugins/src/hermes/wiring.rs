@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use lanegate_core::registered::{Call, Callback, Registered};
-use lanegate_core::{Change, CommandCall, Context, HookResult, MessageChange, Startup, TurnHook};
+use lanegate_core::{
+    Change, CommandCall, CommandVerdict, Context, HookResult, MessageChange, Outcome, Startup,
+    TurnEnd, TurnHook,
+};
 use serde_json::{Value, json};
 
 use super::{Event, is_command_pattern, matching, payload, turn, verdict};
@@ -41,11 +44,15 @@ impl Wiring {
     fn wire_turn_hook(&self, hooks: &mut Registered, hook: TurnHook) {
         let payload = move |event: &_| turn::payload(hook, event);
         match hook {
+            TurnHook::ToolRequest => {
+                let callback = self.hook(hook, payload, verdict::tool_request);
+                hooks.tool_guards.push(callback);
+            }
             TurnHook::PreToolCall => {
                 let callback = self.hook(hook, payload, verdict::tool);
                 hooks.tool_guards.push(callback);
             }
-            TurnHook::PreLlmCall => {
+            TurnHook::PreLlmCall | TurnHook::OnSystemPrompt => {
                 let callback = self.hook(hook, payload, verdict::context);
                 hooks.turn_texts.push(callback);
             }
@@ -129,6 +136,12 @@ impl Wiring {
                 let callback = self.observer(event, payload::user_erase);
                 hooks.on_user_erase.push(callback);
             }
+            Event::PreCommand => {
+                let callback =
+                    self.hook(event, payload::pre_command, |_| Ok(CommandVerdict::Allow));
+                hooks.on_command.push(callback);
+            }
+            Event::LoopStopped => hooks.on_session_end.push(self.stop_observer()),
             Event::GatewaySessionStart => {
                 let callback = self.observer(event, payload::gateway_session);
                 hooks.on_session_start.push(callback);
@@ -165,6 +178,16 @@ impl Wiring {
             Some(json!({ "event": event.name(), "payload": payload }))
         };
         self.callback(event.name(), params, verdict::ignored)
+    }
+
+    /// The callback for `agent_loop_stopped`, which ignores the turns that came to their own end.
+    fn stop_observer(&self) -> Callback<TurnEnd, ()> {
+        let name = Event::LoopStopped.name();
+        let params = move |end: &TurnEnd| {
+            let is_stopped = matches!(end.outcome(), Outcome::Cancelled | Outcome::Interrupted);
+            is_stopped.then(|| json!({ "event": name, "payload": payload::loop_stopped(end) }))
+        };
+        self.callback(name, params, verdict::ignored)
     }
 
     /// The callback for `gateway:startup`. Such handlers usually announce the start, so they do not

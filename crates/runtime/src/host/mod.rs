@@ -1,6 +1,8 @@
 //! The gateway's side of a plugin's [`Context`](lanegate_core::Context).
 
+mod model;
 mod people;
+mod sends;
 mod timers;
 
 use std::sync::Arc;
@@ -8,15 +10,14 @@ use std::time::{Duration, SystemTime};
 
 use lanegate_core::host::{Caller, Host};
 use lanegate_core::{
-    Access, Account, AgentError, AgentErrorKind, ContextError, Entry, Inbound, Platform, Reply,
-    Route, SendKind, Session, SessionId, SessionKey, SessionSource, Timer, WEBHOOK_PLATFORM,
-    async_trait,
+    Access, Account, ContextError, Entry, Inbound, ModelAnswer, ModelRequest, Platform, Reply,
+    Route, SendKind, SendStatus, Session, SessionId, SessionKey, SessionSource, Timer,
+    TranscriptPage, WEBHOOK_PLATFORM, async_trait,
 };
 use lanegate_hooks::HookContext;
-use lanegate_pipeline::{Ledger, Outgoing, Services};
+use lanegate_pipeline::{Outgoing, Services};
 use lanegate_store::{RETENTION, Store, StoreError};
 use lanegate_util::Millis;
-use tokio::time::timeout;
 
 use crate::Handle;
 use crate::problems;
@@ -95,6 +96,7 @@ impl Host for PluginHost {
             None => None,
         };
         let outgoing = Outgoing {
+            plugin_key: once.as_ref().map(|(key, _)| key.clone()),
             once,
             ..Outgoing::new(SendKind::Plugin, reply.owned_by(&caller.plugin))
         };
@@ -127,19 +129,35 @@ impl Host for PluginHost {
         Ok(())
     }
 
-    async fn ask_model(&self, caller: &Caller, prompt: &str) -> Result<String> {
-        let services = self.services();
-        let profile = services.settings.profile(&caller.profile);
-        let ledger = Ledger::of_plugin(&services, &caller.profile, caller.inbox_id);
-        let answer = timeout(
-            profile.turn_timeout,
-            services.settings.ask_model(profile, prompt, &ledger),
-        )
-        .await;
-        let answer = answer.map_err(|_| {
-            AgentError::new(AgentErrorKind::TimedOut, "the model did not answer in time")
-        })??;
-        Ok(answer.reply().text().to_owned())
+    async fn send_status(
+        &self,
+        caller: &Caller,
+        key: &str,
+        wait: Duration,
+    ) -> Result<Option<SendStatus>> {
+        sends::status(self.patient_store(), own_key(caller, key)?, wait).await
+    }
+
+    async fn edit(&self, caller: &Caller, key: &str, reply: Reply) -> Result<()> {
+        self.check_fence(caller).await?;
+        check_text(reply.text())?;
+        sends::edit(&self.services(), caller, key, reply).await
+    }
+
+    async fn post_webhook(
+        &self,
+        caller: &Caller,
+        name: &str,
+        json: String,
+        key: Option<&str>,
+    ) -> Result<()> {
+        self.check_fence(caller).await?;
+        check_text(&json)?;
+        sends::post_webhook(&self.services(), caller, name, &json, key).await
+    }
+
+    async fn ask_model(&self, caller: &Caller, request: ModelRequest) -> Result<ModelAnswer> {
+        model::ask(&self.services(), caller, request).await
     }
 
     async fn state_get(&self, caller: &Caller, key: &str) -> Result<Option<String>> {
@@ -275,6 +293,12 @@ impl Host for PluginHost {
             .transcript(id.clone(), limit)
             .await
             .map_err(store_error)
+    }
+
+    async fn transcript_page(&self, id: &SessionId, after: Option<i64>) -> Result<TranscriptPage> {
+        let store = self.patient_store();
+        let read = store.transcript_page(id.clone(), after.unwrap_or(0));
+        read.await.map_err(store_error)
     }
 
     async fn append_transcript(&self, caller: &Caller, id: &SessionId, entry: Entry) -> Result<()> {

@@ -1,8 +1,9 @@
-//! Fires the timers of plugins, schedules and reminders.
+//! Fires the timers of plugins, schedules, reminders and unfinished finalize hooks.
 //!
 //! One query finds the next timer of each owner, so waiting ones cost nothing. Parked turns have
 //! timers too, which the scheduler fires.
 
+mod finalize;
 mod plugins;
 mod schedules;
 
@@ -69,8 +70,9 @@ impl Timers {
         let mut plugins = HashMap::new();
         for plugin in shared.services().hooks.ready_for_timers() {
             let owner = TimerOwner::plugin(&shared.scope, &plugin.profile, &plugin.name);
-            plugins.insert(owner, plugin);
+            plugins.insert(owner, Some(plugin));
         }
+        plugins.insert(TimerOwner::finalize_hooks(), None);
         let mut owners: Vec<_> = plugins.keys().cloned().collect();
         self.workers.keep_only(&owners).await?;
         if shared.scope == Scope::gateway() {

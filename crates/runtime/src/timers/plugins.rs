@@ -52,8 +52,8 @@ impl Workers {
         Ok(())
     }
 
-    /// Starts the plugin's worker, unless it has one.
-    pub(super) fn start(&mut self, owner: TimerOwner, plugin: PluginId) {
+    /// Starts the owner's worker, unless it has one. Without a plugin, it is for the finalize hooks.
+    pub(super) fn start(&mut self, owner: TimerOwner, plugin: Option<PluginId>) {
         self.claimed.insert(owner.clone());
         if !self.active.lock().insert(owner.clone()) {
             return;
@@ -61,13 +61,16 @@ impl Workers {
         let shared = self.shared.clone();
         let active = self.active.clone();
         let work = async move {
-            let result = fire_all(&shared, &owner, &plugin).await;
+            let result = match &plugin {
+                Some(plugin) => fire_all(&shared, &owner, plugin).await,
+                None => super::finalize::fire_all(&shared).await,
+            };
             active.lock().remove(&owner);
             match result {
                 // The next one may be due before the next look.
                 Ok(true) => shared.timers.notify_one(),
                 Ok(false) | Err(StoreError::Fenced | StoreError::Unavailable(_)) => {}
-                Err(error) => tracing::error!(plugin = %plugin.name, "cannot fire timers: {error}"),
+                Err(error) => tracing::error!(?owner, "cannot fire timers: {error}"),
             }
         };
         let work = self.shared.panics.watch("the timers", work);

@@ -265,3 +265,7 @@ CREATE TABLE names (
 ALTER TABLE outbox ADD COLUMN progress TEXT;
 CREATE INDEX outbox_tracked ON outbox (receipt) WHERE progress IS NOT NULL;
 CREATE INDEX outbox_waiting ON outbox (chat_id) WHERE progress = 'waiting';
+
+-- The key under which a plugin has sent the row's text, and can ask about it or edit it.
+ALTER TABLE outbox ADD COLUMN plugin_key TEXT;
+CREATE INDEX outbox_by_plugin_key ON outbox (plugin_key) WHERE plugin_key IS NOT NULL;

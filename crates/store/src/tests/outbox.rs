@@ -68,6 +68,7 @@ async fn a_held_send_is_released_once() {
         held.parts[0].extras.held = Some(Box::new(Held {
             is_announcement: false,
             handoff: None,
+            plugin_key: None,
             reply: Reply::from("a"),
             plugin: "guard".into(),
             profile: "main".into(),

@@ -100,6 +100,7 @@ impl Rehearsal<'_> {
             Event::Send => self.send().await,
             Event::Finalize => self.finalize().await,
             Event::Button => self.press().await,
+            Event::PreCommand => self.judge_command("status").await,
             Event::Timer => self.fire_timer().await,
             Event::UserErase => self.erase_user().await,
             event => {
@@ -149,11 +150,11 @@ impl Rehearsal<'_> {
 
     async fn finalize(&self) -> String {
         let end = self.session_end();
-        let notices = self
+        let finalized = self
             .hooks
             .finalize(&self.hook_context, &end, Duration::MAX)
             .await;
-        format!("notices: {}", describe_all(&notices))
+        format!("notices: {}", describe_all(&finalized.notices))
     }
 
     async fn press(&self) -> String {
@@ -212,7 +213,10 @@ impl Rehearsal<'_> {
                 hooks.turn_started(hook_context, &self.turn_start());
             }
             Event::TurnEnd | Event::GatewayAgentEnd => {
-                hooks.turn_ended(hook_context, &self.turn_end())
+                hooks.turn_ended(hook_context, &self.turn_end(Outcome::Replied))
+            }
+            Event::LoopStopped => {
+                hooks.turn_ended(hook_context, &self.turn_end(Outcome::Cancelled))
             }
             Event::Close | Event::GatewaySessionEnd => {
                 hooks.session_closed(hook_context, &self.session_end());
@@ -245,11 +249,11 @@ impl Rehearsal<'_> {
         TurnStart::new(self.message.clone(), self.session.id().clone())
     }
 
-    fn turn_end(&self) -> TurnEnd {
+    fn turn_end(&self, outcome: Outcome) -> TurnEnd {
         TurnEnd::new(
             self.turn_start(),
             "model".to_owned(),
-            Outcome::Replied,
+            outcome,
             Some("An answer.".to_owned()),
             Usage::default(),
         )

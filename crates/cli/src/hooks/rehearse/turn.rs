@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanegate_core::{
     AgentStep, ApiCall, ApiFailure, ApiReply, Compression, Detail, HumanInput, LlmCall, Scene,
-    Subagent, TerminalOutput, ToolResult, ToolStatus, TurnHook,
+    Streamed, Subagent, TerminalOutput, ToolResult, ToolStatus, TurnHook,
 };
 use lanegate_hooks::{Conversation, Moment, Point, Ruling};
 use serde_json::json;
@@ -40,7 +40,7 @@ impl Rehearsal<'_> {
 
     pub(super) async fn turn_hook(&self, hook: TurnHook) -> String {
         let scene = Arc::new(self.scene());
-        if hook == TurnHook::PreToolCall {
+        if hook.judges_tools() {
             return self.judge_tool(&scene).await;
         }
         let event = scene.event(self.detail(hook));
@@ -94,7 +94,7 @@ impl Rehearsal<'_> {
     fn detail(&self, hook: TurnHook) -> Detail {
         let text = self.message.text().to_owned();
         match hook {
-            TurnHook::PreToolCall => Detail::ToolCall(self.call.clone()),
+            TurnHook::ToolRequest | TurnHook::PreToolCall => Detail::ToolCall(self.call.clone()),
             TurnHook::PostToolCall | TurnHook::TransformToolResult => {
                 Detail::ToolResult(self.tool_result())
             }
@@ -104,7 +104,10 @@ impl Rehearsal<'_> {
                 terminal.output = text;
                 Detail::TerminalOutput(terminal)
             }
-            TurnHook::PreLlmCall | TurnHook::TransformLlmOutput | TurnHook::PostLlmCall => {
+            TurnHook::OnSystemPrompt
+            | TurnHook::PreLlmCall
+            | TurnHook::TransformLlmOutput
+            | TurnHook::PostLlmCall => {
                 let mut call = LlmCall::default();
                 call.user_message = text.clone();
                 if hook != TurnHook::PreLlmCall {
@@ -115,6 +118,18 @@ impl Rehearsal<'_> {
             TurnHook::PreApiRequest | TurnHook::PostApiRequest | TurnHook::ApiRequestError => {
                 Detail::ApiCall(api_call(hook, text))
             }
+            TurnHook::PreAuxiliaryCall | TurnHook::PostAuxiliaryCall => {
+                Detail::AuxiliaryCall("compression", api_call(hook, text))
+            }
+            TurnHook::OnStreamStart
+            | TurnHook::OnStreamDelta
+            | TurnHook::OnStreamEnd
+            | TurnHook::OnInterimMessage => Detail::Streamed(Streamed {
+                iteration: 1,
+                provider: "openai".to_owned(),
+                text,
+                ..Streamed::default()
+            }),
             TurnHook::SubagentStart | TurnHook::SubagentStop => {
                 let mut subagent = Subagent::default();
                 subagent.goal = text;
@@ -155,7 +170,7 @@ fn api_call(hook: TurnHook, text: String) -> ApiCall {
     call.provider = "openai".to_owned();
     call.model = "model".to_owned();
     call.body = json!({ "model": "model", "messages": [{ "role": "user", "content": text }] });
-    if hook == TurnHook::PostApiRequest {
+    if matches!(hook, TurnHook::PostApiRequest | TurnHook::PostAuxiliaryCall) {
         let mut reply = ApiReply::default();
         reply.text = text;
         call.reply = Some(reply);

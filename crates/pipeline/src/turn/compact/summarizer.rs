@@ -103,9 +103,7 @@ impl<'a> Summarizer<'a> {
             let piece = self.next_piece();
             let prompt = self.prompt(&piece, was_too_long);
             self.requests += 1;
-            let host = self.host;
-            let settings = &host.services.settings;
-            let answer = match settings.ask_model(host.profile(), &prompt, host).await {
+            let answer = match self.host.ask_aside("compression", &prompt).await {
                 Err(error)
                     if error.kind() == AgentErrorKind::ContextFull && self.halve(&prompt) =>
                 {
@@ -113,9 +111,9 @@ impl<'a> Summarizer<'a> {
                 }
                 answer => answer?,
             };
-            let summary = answer.reply().text().trim();
+            let summary = answer.text.trim();
             let chars = summary.chars().count();
-            match answer.ending() {
+            match answer.ending {
                 Ending::WindowFull if self.halve(&prompt) => {}
                 Ending::Whole if summary.is_empty() || is_silence(summary) => {
                     return Err(SummaryError::Empty);

@@ -1,0 +1,71 @@
+"""A plugin's settings, as Hermes's `get_config`, `set_config` and `load_config` give them."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from .channel import Json
+from .remote import State
+
+# What the plugin has changed is kept among its stored values, under this key.
+STATE_KEY = ".settings"
+
+
+def lookup(table: Any, path: list[str], default: object = None) -> Any:
+    for part in path:
+        if not isinstance(table, dict) or part not in table:
+            return default
+        table = table[part]
+    return table
+
+
+def _inner(table: Json, path: list[str]) -> Json:
+    """The table at a path, which is made where it is missing."""
+    for part in path:
+        if not isinstance(table.get(part), dict):
+            table[part] = {}
+        table = table[part]
+    return table
+
+
+class Settings:
+    def __init__(self, setup: Json, state: State) -> None:
+        self._setup = setup
+        self._state = state
+        self._changes: Json | None = None
+
+    def _stored_changes(self) -> Json:
+        if self._changes is None:
+            self._changes = self._state.get(STATE_KEY, {})
+        return self._changes
+
+    def own(self) -> Json:
+        """The plugin's table in config.toml, over the one in config.yaml, under what it has set itself."""
+        in_yaml = lookup(self._setup["hermes_config"], ["plugins", "entries", self._setup["name"], "settings"])
+        table: Json = copy.deepcopy({**(in_yaml if isinstance(in_yaml, dict) else {}), **self._setup["config"]})
+        for key, value in self._stored_changes().items():
+            *path, last = key.split(".")
+            _inner(table, path)[last] = value
+        return table
+
+    def get(self, key: str, default: object) -> Any:
+        table = self.own()
+        return table[key] if key in table else lookup(table, key.split("."), default)
+
+    def set(self, key: str, value: object) -> None:
+        changes = {**self._state.get(STATE_KEY, {}), key: value}
+        self._state.set(STATE_KEY, changes)
+        self._changes = changes
+
+    def whole(self) -> Json:
+        """config.yaml, with the plugin's own table in both places where versions of Hermes keep that."""
+        name = self._setup["name"]
+        config: Json = copy.deepcopy(self._setup["hermes_config"])
+        _inner(config, ["plugins"])["enabled"] = self._setup["gateway"]["plugins"] or [name]
+        _inner(config, ["plugins", name]).update(self.own())
+        _inner(config, ["plugins", "entries", name])["settings"] = self.own()
+        _inner(config, ["model"])["default"] = self._setup["model"]
+        if self._setup["workspace"]:
+            _inner(config, ["terminal"])["cwd"] = self._setup["workspace"]
+        return config
