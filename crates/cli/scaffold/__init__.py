@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from lanegate import AdmissionVerdict, Context
 
 
-def register(ctx: Any) -> None:
-    def admit(text: str, session_key: str, **_: Any) -> dict[str, str] | None:
+def register(ctx: Context) -> None:
+    def admit(text: str, session_key: str) -> AdmissionVerdict | None:
         if text.strip().lower() != "ping":
             return None
         count = ctx.state.increment(f"pings/{session_key}")
         return {"action": "handled", "reply": f"pong {count}"}
 
-    def finalize(final: bool, **_: Any) -> str | None:
+    def finalize(final: bool) -> str | None:
         return str(ctx.get_config("farewell", "Goodbye.")) if final else None
 
     ctx.register_hook("post_gateway_admission", admit)

@@ -1,28 +1,22 @@
-"""Run with `python3 test_plugin.py`. To try the plugin in the real host, use `lanegate hooks test`."""
+"""Run with `pytest`. Lanegate's docs/plugin-tests.md says how to install the `gateway` fixture, and what it can do."""
 
-import runpy
-import unittest
-from pathlib import Path
-from unittest.mock import Mock
+from lanegate.testing import Gateway
 
 
-class PluginTest(unittest.TestCase):
-    def setUp(self):
-        self.ctx = Mock()
-        self.ctx.get_config = lambda key, default: default
-        runpy.run_path(str(Path(__file__).with_name("__init__.py")))["register"](self.ctx)
-        self.hooks = dict(call.args for call in self.ctx.register_hook.call_args_list)
+def test_ping_is_answered_and_all_else_goes_to_the_agent(gateway: Gateway) -> None:
+    assert gateway.say("Ping").texts == ["pong 1"]
 
-    def test_ping_is_answered_and_all_else_goes_to_the_agent(self):
-        self.ctx.state.increment.return_value = 3
-        admit = self.hooks["post_gateway_admission"]
-        self.assertEqual(admit(text="Ping", session_key="key"), {"action": "handled", "reply": "pong 3"})
-        self.assertIsNone(admit(text="hello", session_key="key"))
-
-    def test_a_restart_is_no_goodbye(self):
-        self.assertEqual(self.hooks["on_session_finalize"](final=True), "Goodbye.")
-        self.assertIsNone(self.hooks["on_session_finalize"](final=False))
+    gateway.model.reply("Hello!")
+    assert gateway.say("hello").texts == ["Hello!"]
 
 
-if __name__ == "__main__":
-    unittest.main()
+def test_a_restart_keeps_the_count_and_is_no_goodbye(gateway: Gateway) -> None:
+    gateway.say("ping")
+    assert gateway.restart().texts == []
+    assert gateway.say("ping").texts == ["pong 2"]
+
+
+def test_a_session_ends_with_the_farewell(gateway: Gateway) -> None:
+    gateway.configure(farewell="See you.")
+    gateway.say("hello")
+    assert "See you." in gateway.say("/new").texts
