@@ -141,22 +141,23 @@ async fn a_plugins_pattern_is_masked_for_the_model_and_the_chat_even_after_a_rel
 #[tokio::test]
 async fn a_plugin_works_in_the_workspace_and_imports_nothing_from_it() {
     let world = World::with_tools(ENABLED).await;
-    for name in ["json", "planted"] {
+    for name in ["json", "planted", "folder/inner"] {
         world.write(
             &format!("work/{name}.py"),
             "raise SystemExit('the agent wrote this')",
         );
     }
     let code = "
-import importlib.util, os, sys
+import importlib.util, os, subprocess, sys
 def register(ctx):
-    sys.path[:0] = ['', '.', os.getcwd()]
-    is_found = importlib.util.find_spec('planted') is not None
+    sys.path[:0] = ['', '.', os.getcwd(), 'folder']
+    is_found = any(map(importlib.util.find_spec, ['planted', 'folder', 'inner']))
+    if sys.version_info >= (3, 11):
+        subprocess.run([sys.executable, '-c', 'import json'], check=True)
     record(files=sorted(os.listdir()), is_found=is_found, is_named=os.environ['TERMINAL_CWD'] == os.getcwd())";
     world.plugin("p", code);
     let _gateway = world.run();
-    let expected =
-        json!({ "files": ["json.py", "planted.py"], "is_found": false, "is_named": true });
+    let expected = json!({ "files": ["folder", "json.py", "planted.py"], "is_found": false, "is_named": true });
     assert_eq!(world.records(1).await[0], expected);
 }
 
@@ -194,7 +195,7 @@ async fn an_import_keeps_a_plugins_own_section_and_what_the_plugin_sets_outlasts
     let world = World::new("").await;
     world.write(
         ".hermes/config.yaml",
-        "plugins:\n  enabled: [p]\nmine:\n  fruit: 'no'\n",
+        "plugins:\n  enabled: [p]\nmine:\n  fruit: 'no'\n  mode: 0644 # octal\n",
     );
     world.write(".hermes/plugins/p/plugin.yaml", "name: p");
     let code = "
@@ -208,6 +209,7 @@ def register(ctx):
         world.cli(&["import", old.to_str().unwrap()]).await.code,
         Some(0)
     );
+    assert!(world.read("config.yaml").ends_with("mode: 0644 # octal\n"));
 
     let gateway = world.run();
     world
@@ -318,7 +320,7 @@ def register(ctx):
     ctx.register_hook('pre_verify', print)
     ctx.register_tool('t', 'p', {}, print, check_fn=lambda: False)";
     world.plugin("part", part);
-    let helper = "def run(gateway):\n    from cron.jobs import create_job\n    getattr(gateway, '_run_agent')";
+    let helper = "def run(gateway):\n    from cron.jobs import create_job\n    getattr(gateway, '_run_agent')\n    import not_there";
     world.write("plugins/part/helper.py", helper);
     world.write("plugins/part/never_imported.py", "import run_agent");
     world.plugin(
@@ -337,6 +339,7 @@ def register(ctx):
     let unsupported = [
         "import of cron.jobs.create_job, at part/helper.py:2",
         "gateway._run_agent, at part/helper.py:3",
+        "import of not_there, which is not installed for plugins.python, at part/helper.py:4",
     ];
     assert_fields(
         &plugins[1],

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::parked::on_both_stores;
 use crate::support::assert_contains_all;
 use crate::webhooks::{posts, receiver};
-use crate::world::{USER, World};
+use crate::world::{OTHER, USER, World};
 
 const ENABLED: &str = "plugins.enabled = ['p']";
 
@@ -242,4 +242,28 @@ async fn an_expiry_that_a_shutdown_or_a_crash_cuts_is_finalized_after_the_restar
         assert_eq!(world.texts_in(USER), ["re: one", "Closed after 1"]);
         assert_eq!(world.records(2).await[1]["reason"], "session_expired");
     }
+}
+
+#[tokio::test]
+async fn an_erasure_takes_the_waiting_posts_that_name_one_of_the_persons_sessions() {
+    on_both_stores(async |store| {
+        let (address, _receiver) = receiver(&[400, 400]).await;
+        let webhook = format!("plugins.settings.p.webhooks.crm.url = 'http://{address}'");
+        let world = World::new(&format!("{ENABLED}\n{store}\n{webhook}")).await;
+        let code = "
+def register(ctx):
+    ctx.register_hook('on_session_start', lambda session_id: ctx.set_timer(session_id, 0))
+    ctx.register_hook('on_timer', lambda key: ctx.post_webhook('crm', {'session': key}))";
+        world.plugin("p", code);
+        let mut gateway = world.run();
+        for user in [USER, OTHER] {
+            world.delivered(&world.telegram.say(user, "hello")).await;
+        }
+        gateway.logged_after("not delivered", 2).await;
+        world
+            .cli(&["users", "erase", "telegram", "1001", "--yes"])
+            .await;
+        assert_eq!(world.json(&["outbox"]).await.as_array().unwrap().len(), 1);
+    })
+    .await;
 }

@@ -58,7 +58,7 @@ impl Registry {
         finalized
     }
 
-    /// Runs one hook that was cut. There is no notice if the plugin or its hook has been removed.
+    /// Runs one hook that was cut. There is no notice if its plugin no longer has it.
     pub async fn finalize_again(
         &self,
         hook_context: &HookContext,
@@ -77,13 +77,14 @@ impl Registry {
                 .run_finalize_hook(hook, hook_context, event, Duration::MAX)
                 .await;
         }
-        match self.plugin(&hook_context.profile, &id.plugin) {
-            Some(plugin) if !plugin.has_loaded() => Err(HookFailed {
-                denies: false,
-                was_cut: true,
-            }),
-            _ => Ok(None),
+        if self.is_loaded(&hook_context.profile, &id.plugin) {
+            return Ok(None);
         }
+        // The plugin may come back, or another node may have it.
+        Err(HookFailed {
+            denies: false,
+            was_cut: true,
+        })
     }
 
     /// Waits until the plugin has seen the session's earlier events, and then asks for its notice.

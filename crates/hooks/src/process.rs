@@ -37,7 +37,7 @@ pub trait PluginProcess: Send + Sync {
     fn listed(&self) -> Vec<Listed>;
 
     /// Asks it what its source uses that Lanegate lacks.
-    async fn unsupported(&self) -> Vec<String>;
+    async fn unsupported(&self) -> Result<Vec<String>, BoxError>;
 
     /// Keeps its process running until [`PluginHandle::stopping`] is cancelled.
     async fn supervise(self: Arc<Self>, plugin: PluginHandle);

@@ -34,9 +34,12 @@ impl Registry {
         let mut reports = self.reports().await;
         // The plugins' reports come first.
         for (plugin, report) in self.all_plugins().zip(&mut reports) {
-            if let Some(process) = &plugin.process {
+            if let Some(process) = plugin.process.as_ref().filter(|_| report.fault.is_none()) {
                 let examined = tokio::time::timeout(plugin.timeout, process.unsupported()).await;
-                report.unsupported = examined.unwrap_or_default();
+                report.unsupported = match examined {
+                    Ok(Ok(found)) => found,
+                    _ => vec!["its source could not be examined".to_owned()],
+                };
             }
         }
         reports

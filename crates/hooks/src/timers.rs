@@ -61,7 +61,7 @@ impl Registry {
         Ok(())
     }
 
-    pub(crate) fn plugin(&self, profile: &str, name: &str) -> Option<&Arc<LoadedPlugin>> {
+    fn plugin(&self, profile: &str, name: &str) -> Option<&Arc<LoadedPlugin>> {
         let mut plugins = self.plugins(profile).iter();
         plugins.find(|plugin| &*plugin.name == name)
     }

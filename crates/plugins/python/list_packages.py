@@ -5,7 +5,11 @@ import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 
 import json  # noqa: E402
+import signal  # noqa: E402
 from importlib.metadata import distributions  # noqa: E402
+
+# The gateway waits for this process, and the alarm ends it.
+signal.alarm(20)
 
 plugins: "dict[str, str]" = {}
 for package in distributions():

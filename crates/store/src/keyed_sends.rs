@@ -23,6 +23,7 @@ impl Store {
         let sql = "UPDATE outbox
                    SET text = $2, extras = $3, revision = revision + 1, progress = NULL,
                        queued_at = CASE state WHEN 'pending' THEN queued_at ELSE $4 END,
+                       not_before = CASE state WHEN 'pending' THEN not_before ELSE 0 END,
                        attempts = CASE state WHEN 'pending' THEN attempts ELSE 0 END,
                        unconfirmed = CASE state WHEN 'pending' THEN unconfirmed ELSE 0 END,
                        error = CASE state WHEN 'pending' THEN error END,

@@ -74,7 +74,10 @@ fn tables(dialect: Dialect) -> Vec<Table> {
             "outbox",
             &format!(
                 "id IN (SELECT id FROM outbox WHERE inbox_id IN (SELECT * FROM messages)
-                        UNION SELECT id FROM outbox WHERE {OF_DM})"
+                        UNION SELECT id FROM outbox WHERE {OF_DM}
+                        UNION SELECT id FROM outbox
+                              WHERE kind = 'webhook' AND text != ''
+                                AND EXISTS (SELECT 1 FROM own WHERE {position}(text, value) > 0))"
             ),
             "id, inbox_id, account, chat_id, kind, state, queued_at,
              CASE WHEN platform = $1 AND chat_id IN (SELECT * FROM dms) THEN text END AS text",

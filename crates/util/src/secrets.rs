@@ -22,6 +22,8 @@ const MIN_HELD_BACK: usize = 4;
 /// A shorter line of a secret, such as a key file's header, may be no secret by itself.
 const MIN_LINE_LEN: usize = 32;
 const MAX_PATTERNS: usize = 256;
+/// This much of a growing text is held back, because it may yet match a pattern.
+const PATTERN_BYTES: usize = 256;
 
 /// What follows a name such as `token=` or a flag such as `--token`, a password in a URL, and keys
 /// with a known start.
@@ -170,10 +172,9 @@ impl Secrets {
                 }
             }
         }
-        // Any unfinished word may yet match a pattern.
         if self.has_patterns() {
-            let finished = text.trim_end_matches(|c: char| c.is_ascii_graphic());
-            held_back = held_back.max(text.len() - finished.len());
+            let shown = text.floor_char_boundary(text.len().saturating_sub(PATTERN_BYTES));
+            held_back = held_back.max(text.len() - shown);
         }
         text.truncate(text.len() - held_back);
         text
@@ -240,11 +241,12 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_masks_whole_matches_and_holds_back_an_unfinished_word() {
+    fn a_pattern_masks_whole_matches_and_holds_back_the_end_of_a_growing_text() {
         let secrets = Secrets::default();
         secrets.add_pattern("acme-[0-9]{6}").unwrap();
         assert_eq!(secrets.redact("use acme-123456."), "use [secret].");
-        assert_eq!(secrets.redact_growing("use acme-123"), "use ");
+        let growing = format!("{} acme-123", "word ".repeat(60));
+        assert!(secrets.redact_growing(&growing).ends_with("word wor"));
         assert!(secrets.add_pattern("a*").is_err());
         assert!(secrets.add_pattern("ab(?=c)").is_err());
     }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use lanegate_config::Config;
 use lanegate_config::discover::{self, Found};
+use lanegate_config::{Config, ConfigError};
 use lanegate_core::Account;
 use lanegate_pipeline::Profile;
 use lanegate_plugins::{External, Program, installed_plugins};
@@ -32,18 +32,16 @@ impl Assembler<'_> {
             None => Program::Python(interpreter(config, sections)),
         };
         let root = discover::profile_folder(&config.home, sections.name);
-        let hermes_config = discover::hermes_config(&root);
         let sessions = sections.sessions;
         External {
             name: registered_name(found),
             folder: found.folder.clone(),
             format: found.format.clone(),
             program,
-            // A guard must not run without its settings.
-            defect: found.defect.clone().or(hermes_config.clone().err()),
+            defect: found.defect.clone(),
             home: config.home.clone(),
             workspace: tools::workspace(config, sections).unwrap_or_default(),
-            hermes_config: hermes_config.unwrap_or_default().into(),
+            hermes_config: discover::hermes_config(&root),
             env: config.environment.variables(),
             model: profile.agent.name().to_owned(),
             gateway: json!({
@@ -73,18 +71,31 @@ impl Assembler<'_> {
 
 /// The installed packages among the plugins that a profile enables and that are not `known`. Python
 /// is asked only if there are such names.
-pub(super) fn packages(config: &Config, sections: &Sections, known: &[String]) -> Vec<Found> {
+pub(super) fn packages(
+    config: &Config,
+    sections: &Sections,
+    known: &[String],
+) -> Result<Vec<Found>, ConfigError> {
     let enabled = sections.plugins.enabled.iter().flat_map(|names| &names.0);
     let unknown: Vec<_> = enabled.filter(|name| !known.contains(name)).collect();
     if unknown.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let python = interpreter(config, sections);
-    installed_plugins(&python, &config.home, config.environment.variables())
+    let installed = installed_plugins(&python, &config.home, config.environment.variables());
+    let installed = installed.map_err(|error| {
+        let message = format!(
+            "there is no plugin `{}` in a folder, and {} cannot list its packages: {error}",
+            unknown[0],
+            python.display()
+        );
+        config.fault(&sections.key("plugins.enabled"), message)
+    })?;
+    Ok(installed
         .into_iter()
         .filter(|(name, _)| unknown.contains(&name))
         .map(|(name, folder)| Found::package(name, folder))
-        .collect()
+        .collect())
 }
 
 /// Finds Python. `plugins.python` is an interpreter, or the folder of a virtual environment.

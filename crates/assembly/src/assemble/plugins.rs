@@ -62,7 +62,7 @@ impl Assembler<'_> {
         let packages: Vec<_> = scopes
             .iter()
             .map(|(sections, _)| packages(config, sections, &names))
-            .collect();
+            .collect::<Result<_, _>>()?;
         names.extend(packages.iter().flatten().map(registered_name));
 
         let mut specs = Vec::new();

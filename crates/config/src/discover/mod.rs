@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use lanegate_core::DEFAULT_PROFILE;
 use lanegate_plugins::Format;
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 /// The file in a profile's folder where Hermes's plugins look for their settings.
 pub const HERMES_CONFIG: &str = "config.yaml";
@@ -42,9 +42,15 @@ impl Found {
     }
 }
 
-/// Reads [`HERMES_CONFIG`] in `root`. A missing file counts as empty.
-pub fn hermes_config(root: &Path) -> Result<Map<String, Value>, String> {
-    manifest::read_yaml(&root.join(HERMES_CONFIG))
+/// Reads [`HERMES_CONFIG`] in `root` for the Python host. That prefers to parse the `text` with
+/// PyYAML, as Hermes does, and otherwise takes our `value` or `error`.
+pub fn hermes_config(root: &Path) -> Value {
+    let path = root.join(HERMES_CONFIG);
+    let text = crate::text_file::read(&path).ok().flatten();
+    match manifest::read_yaml(&path) {
+        Ok(value) => json!({ "text": text, "value": value }),
+        Err(error) => json!({ "text": text, "error": error }),
+    }
 }
 
 /// What [`scan`] has found.

@@ -221,22 +221,36 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Keeps the sections that have no place in `config.toml`, because plugins read theirs from this
-    /// file.
+    /// Keeps the sections that the import has not touched, because plugins read theirs from this file.
+    /// They are copied as text, since YAML libraries disagree on values such as `no` and `0644`.
     pub(super) fn carry_rest_for_plugins(&mut self) {
-        let rest: Map<String, Value> = fields(&self.config)
-            .filter(|(key, value)| has_content(value) && *key != "_config_version")
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect();
-        if !rest.is_empty()
-            && let Ok(yaml) = serde_saphyr::to_string(&rest)
-        {
-            let profile = self.profile.unwrap_or(DEFAULT_PROFILE);
-            let path = discover::profile_folder(Path::new(""), profile).join(HERMES_CONFIG);
-            let text =
-                format!("# Only plugins read this file. The gateway reads config.toml.\n{yaml}");
-            self.add(Item::File(path, text));
+        let text = text_file::read(&self.folder.join(HERMES_CONFIG));
+        let text = text.ok().flatten().unwrap_or_default();
+        let original: Value = serde_saphyr::from_str(&text).unwrap_or_default();
+        let mut kept = Map::new();
+        for (key, value) in fields(&original) {
+            let is_untouched = self.config[key] == *value && value.is_object();
+            if is_untouched || (key == "plugins" && has_content(&self.config[key])) {
+                kept.insert(key.clone(), value.clone());
+            }
         }
+        if kept.is_empty() {
+            return;
+        }
+        let names: Vec<_> = kept.keys().map(String::as_str).collect();
+        let mut yaml = sections(&text, &names);
+        self.warn(format!(
+            "config.yaml keeps these sections, which only plugins read: {}",
+            names.join(", ")
+        ));
+        // A section may use an anchor of one that is left out. JSON is YAML too.
+        if serde_saphyr::from_str(&yaml).ok().as_ref() != Some(&kept) {
+            yaml = format!("{:#}\n", Value::Object(kept));
+        }
+        let profile = self.profile.unwrap_or(DEFAULT_PROFILE);
+        let path = discover::profile_folder(Path::new(""), profile).join(HERMES_CONFIG);
+        let heading = "# Only plugins read this file. The gateway reads config.toml.";
+        self.add(Item::File(path, format!("{heading}\n{yaml}")));
     }
 
     fn carry_variables(&mut self) {
@@ -260,6 +274,24 @@ impl<'a> Source<'a> {
             self.plan.leave(&self.folder.join(".env"), left.join(", "));
         }
     }
+}
+
+/// The lines of a YAML text that belong to these top-level keys.
+fn sections(text: &str, keys: &[&str]) -> String {
+    let mut kept = String::new();
+    let mut is_wanted = false;
+    for line in text.lines() {
+        if line.starts_with(|c: char| c.is_alphanumeric() || c == '_') {
+            is_wanted = line
+                .split_once(':')
+                .is_some_and(|(key, _)| keys.contains(&key.trim()));
+        }
+        if is_wanted {
+            kept += line;
+            kept.push('\n');
+        }
+    }
+    kept
 }
 
 fn is_variable_name(key: &str) -> bool {

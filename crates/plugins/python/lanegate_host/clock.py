@@ -33,4 +33,5 @@ def follow_test_clock() -> None:
             return cls.now(datetime.timezone.utc).replace(tzinfo=None)
 
     time.time = shifted_time
+    time.time_ns = lambda: int(shifted_time() * 1e9)
     datetime.datetime = ShiftedDatetime  # type: ignore[misc]

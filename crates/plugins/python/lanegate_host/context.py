@@ -19,7 +19,7 @@ from .channel import Channel, Json
 from .llm import Llm
 from .registered import Callback, CliCommand, Command, Handler, Registered, Registration, Tool
 from .remote import Remote
-from .settings import Settings, lookup
+from .settings import Settings
 from .unsupported import explain
 
 MAX_SECTION_CHARS = 4000
@@ -36,8 +36,8 @@ class PluginContext(Remote):
         self.plugin_id: str = setup["name"]
         self.manifest = SimpleNamespace(name=self.plugin_id, key=self.plugin_id, path=setup["path"])
         self.profile_name: str = setup["profile"]
-        self.llm = Llm(self, lookup(setup["hermes_config"], ["plugins", "entries", self.plugin_id, "llm"]) or {})
         self._settings = Settings(setup, self.state)
+        self.llm = Llm(self, self._settings)
         self._enabled: list[str] = setup["gateway"]["plugins"] or []
         self._registered = registered
         self._subscribers: list[tuple[str, Callback]] = []
@@ -47,7 +47,7 @@ class PluginContext(Remote):
         self._check_is_loading("register_hook")
         handler = Handler(str(hook_name), callback)
         self._registered.hooks.append(handler)
-        return Registration.of_handler(handler)
+        return self._removable(handler, lambda: self._registered.hooks.remove(handler))
 
     def register_middleware(self, kind: str, callback: Callback) -> Registration:
         if kind == "tool_request":
@@ -67,7 +67,7 @@ class PluginContext(Remote):
         name = name.strip().lstrip("/").lower().replace(" ", "-")
         command = Command(Handler(name, handler), str(description or args_hint), bool(admin_only))
         self._registered.commands[name] = command
-        return Registration.of_handler(command.handler)
+        return self._removable(command.handler, lambda: self._registered.commands.pop(name, None))
 
     def register_tool(
         self,
@@ -145,9 +145,20 @@ class PluginContext(Remote):
 
     def register_redaction_patterns(self, patterns: Iterable[str | re.Pattern[str]]) -> int:
         self._check_is_loading("register_redaction_patterns")
+        patterns = [patterns] if isinstance(patterns, str) else patterns
         sources = [_source_of(re.compile(pattern)) for pattern in patterns]
         self._registered.redaction_patterns += sources
         return len(sources)
+
+    def _removable(self, handler: Handler, remove: Callable[[], object]) -> Registration:
+        """Once the gateway knows of a handler, it goes on calling that, which then does nothing."""
+
+        def dispose() -> None:
+            if self._channel.is_loading and not handler.is_disposed:
+                remove()
+            handler.dispose()
+
+        return Registration(dispose)
 
     def _register_inactive(self, call: str) -> Registration:
         self._registered.inactive.append(call)
@@ -160,7 +171,7 @@ class PluginContext(Remote):
     def on_unload(self, callback: Callback) -> Registration:
         handler = Handler("on_unload", callback)
         self._registered.on_unload.append(lambda: handler.callback())
-        return Registration.of_handler(handler)
+        return Registration(handler.dispose)
 
     def get_config(self, key: str | None = None, default: object = None) -> Any:
         """A value of `[plugins.settings.NAME.config]` by its dotted key, or the whole table."""
@@ -232,7 +243,9 @@ class PluginContext(Remote):
 
 
 def _source_of(pattern: re.Pattern[str]) -> str:
-    return f"(?i){pattern.pattern}" if pattern.flags & re.IGNORECASE else pattern.pattern
+    letters = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
+    flags = "".join(letter for flag, letter in letters.items() if pattern.flags & flag)
+    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
 
 
 def _finish(result: Any) -> Any:

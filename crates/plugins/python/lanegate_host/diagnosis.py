@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from .imports import STAND_INS, is_hermes
@@ -20,9 +21,11 @@ def unsupported(root: Path, gateway: object, own_tools: set[str]) -> list[str]:
     """One line for each thing, with the first place that uses it."""
     found: dict[str, str] = {}
     for file, tree in _sources(root):
-        for node in ast.walk(tree):
-            for usage in _usages(node, gateway, own_tools):
-                found.setdefault(usage, f"{file.relative_to(root.parent)}:{getattr(node, 'lineno', 1)}")
+        optional = _optional_nodes(tree)
+        for node in sorted(ast.walk(tree), key=_line):
+            missing = [] if node in optional else _missing_packages(node, root)
+            for usage in [*_usages(node, gateway, own_tools), *missing]:
+                found.setdefault(usage, f"{file.relative_to(root.parent)}:{_line(node)}")
     return [f"{usage}, at {place}" for usage, place in found.items()]
 
 
@@ -70,6 +73,28 @@ def _imported_names(node: ast.AST) -> list[str]:
     return []
 
 
+def _optional_nodes(tree: ast.AST) -> set[ast.AST]:
+    """Those inside a `try` or an `if`, where a plugin imports what it can do without."""
+    branches = (node for node in ast.walk(tree) if isinstance(node, (ast.Try, ast.If)))
+    return {inner for branch in branches for inner in ast.walk(branch)}
+
+
+def _missing_packages(node: ast.AST, root: Path) -> list[str]:
+    packages = {name.partition(".")[0] for name in _imported_names(node)}
+    return [
+        f"import of {package}, which is not installed for plugins.python"
+        for package in sorted(packages)
+        if package and not is_hermes(package) and not _is_found(package, root)
+    ]
+
+
+def _is_found(package: str, root: Path) -> bool:
+    if package in sys.modules or package in getattr(sys, "stdlib_module_names", ()) or find_spec(package):
+        return True
+    # A plugin may put one of its own folders on the path later.
+    return any(root.rglob(package)) or any(root.rglob(f"{package}.py"))
+
+
 def _usages(node: ast.AST, gateway: object, own_tools: set[str]) -> Iterator[str]:
     for name in _imported_names(node):
         if is_hermes(name.partition(".")[0]) and not _is_supported(name):
@@ -100,6 +125,10 @@ def _attribute(node: ast.AST) -> tuple[str, str]:
     if isinstance(node, ast.Call) and _last_name(node.func) in ("getattr", "hasattr") and len(node.args) > 1:
         return _last_name(node.args[0]), _literal(node.args[1])
     return "", ""
+
+
+def _line(node: ast.AST) -> int:
+    return getattr(node, "lineno", 1)
 
 
 def _last_name(node: ast.AST) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from . import imports, terminal
+from . import imports, terminal, workspace
 from .channel import Channel, Json
 from .clock import follow_test_clock
 from .context import PluginContext
@@ -112,7 +112,7 @@ class Host:
         imports.install(context, self.registered, setup)
         imports.share_sqlite_connections()
         if setup["workspace"]:
-            imports.enter_workspace(setup["workspace"])
+            workspace.enter(Path(setup["workspace"]), Path(setup["path"]))
         self.gateway = Gateway(context, context.aio, setup["gateway"])
         self.is_gateway_hook = "events" in setup
         self.folder = Path(setup["path"])

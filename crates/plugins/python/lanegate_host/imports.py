@@ -6,8 +6,9 @@ import functools
 import importlib
 import os
 import sys
+import time
 from datetime import datetime
-from importlib.machinery import FileFinder, ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import NoReturn
 
@@ -86,7 +87,7 @@ def _stand_ins(context: PluginContext, registered: Registered, setup: Json) -> d
         "hermes_cli.plugins": {"VALID_HOOKS": set(setup["hook_names"]), "PluginContext": PluginContext},
         "hermes_constants": {**home, "display_hermes_home": lambda: str(helpers.get_hermes_home())},
         "hermes_plugins": {},
-        "hermes_time": {"now": lambda: datetime.now().astimezone()},
+        "hermes_time": {"now": lambda: datetime.fromtimestamp(time.time()).astimezone()},
         "tools": {},
         "tools.approval": {"get_current_session_key": helpers.get_current_session_key},
         "tools.registry": {
@@ -121,20 +122,6 @@ def install(context: PluginContext, registered: Registered, setup: Json) -> None
     sys.meta_path.insert(0, _StandInFinder())
     sys.meta_path.append(_UnsupportedFinder())
     importlib.import_module("hermes_plugins")
-
-
-def enter_workspace(workspace: str) -> None:
-    """Makes it the working folder. The agent writes there, so nothing is imported from it, whatever `sys.path` says."""
-
-    def find_nothing_in_workspace(entry: str) -> FileFinder:
-        if os.path.realpath(entry) != workspace:
-            raise ImportError
-        return FileFinder(entry)
-
-    sys.path[:] = [os.path.abspath(entry) for entry in sys.path]
-    sys.path_hooks.insert(0, find_nothing_in_workspace)
-    sys.path_importer_cache.pop(workspace, None)
-    os.chdir(workspace)
 
 
 def share_sqlite_connections() -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from .channel import GatewayError, Json
 from .remote import REQUEST_TIMEOUT_S, Remote
+from .settings import Settings
 from .unsupported import explain
 
 JSON_ONLY = "Answer with one JSON value, and nothing else."
@@ -48,11 +49,9 @@ class PluginLlmResult:
 
 
 class Llm:
-    """`grants` is the table `plugins.entries.NAME.llm` of config.yaml."""
-
-    def __init__(self, remote: Remote, grants: Json) -> None:
+    def __init__(self, remote: Remote, settings: Settings) -> None:
         self._remote = remote
-        self._grants = grants
+        self._settings = settings
 
     def complete(self, messages: Sequence[Json], **options: Any) -> PluginLlmResult:
         system = [_text(message["content"]) for message in messages if message["role"] in ("system", "developer")]
@@ -108,8 +107,9 @@ class Llm:
         return PluginLlmResult(answer["text"], answer["provider"], answer["model"], usage)
 
     def _check_model(self, model: str | None) -> None:
-        allowed = self._grants.get("allowed_models") or ["*"]
-        is_allowed = self._grants.get("allow_model_override") and ("*" in allowed or model in allowed)
+        grants = self._settings.entry("llm")
+        allowed = grants.get("allowed_models") or ["*"]
+        is_allowed = grants.get("allow_model_override") and ("*" in allowed or model in allowed)
         if model and not is_allowed:
             raise PluginLlmTrustError(f"config.yaml does not allow {model} in plugins.entries.NAME.llm")
 

@@ -26,6 +26,7 @@ class Handler:
             raise TypeError(f"the callback for {name} is not callable")
         self.name = name
         self.callback = callback
+        self.is_disposed = False
         self.is_async = inspect.iscoroutinefunction(callback)
         try:
             parameters = list(inspect.signature(callback).parameters.values())
@@ -34,6 +35,10 @@ class Handler:
         self._takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         self.first_parameter = parameters[0].name if parameters else ""
         self._names = {parameter.name for parameter in parameters}
+
+    def dispose(self) -> None:
+        self.is_disposed = True
+        self.callback = lambda *args, **kwargs: None
 
     def wanted(self, available: Json) -> Json:
         """Returns the arguments among `available` that the callback accepts."""
@@ -50,11 +55,6 @@ class Registration:
 
     def dispose(self) -> None:
         self._undo()
-
-    @classmethod
-    def of_handler(cls, handler: Handler) -> Registration:
-        """The gateway goes on calling the handler, which then does nothing."""
-        return cls(lambda: setattr(handler, "callback", lambda *args, **kwargs: None))
 
 
 @dataclass

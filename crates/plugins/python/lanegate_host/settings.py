@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import functools
+import importlib
 from typing import Any
 
 from .channel import Json
@@ -35,6 +38,25 @@ class Settings:
         self._state = state
         self._changes: Json | None = None
 
+    @functools.cached_property
+    def _file(self) -> Json:
+        """config.yaml. PyYAML reads it as Hermes does, with numbers as keys and with dates, where it is installed."""
+        file = self._setup["hermes_config"]
+        if file["text"]:
+            with contextlib.suppress(ImportError):
+                return importlib.import_module("yaml").safe_load(file["text"]) or {}
+        if "error" in file:
+            raise ValueError(file["error"])
+        return dict(file["value"])
+
+    def entry(self, key: str) -> Json:
+        """A table of config.yaml under `plugins.entries.NAME`."""
+        # A plugin that has nothing in the file must not fail because of it.
+        if self._setup["name"] not in (self._setup["hermes_config"]["text"] or ""):
+            return {}
+        table = lookup(self._file, ["plugins", "entries", self._setup["name"], key])
+        return table if isinstance(table, dict) else {}
+
     def _stored_changes(self) -> Json:
         if self._changes is None:
             self._changes = self._state.get(STATE_KEY, {})
@@ -42,8 +64,7 @@ class Settings:
 
     def own(self) -> Json:
         """The plugin's table in config.toml, over the one in config.yaml, under what it has set itself."""
-        in_yaml = lookup(self._setup["hermes_config"], ["plugins", "entries", self._setup["name"], "settings"])
-        table: Json = copy.deepcopy({**(in_yaml if isinstance(in_yaml, dict) else {}), **self._setup["config"]})
+        table: Json = copy.deepcopy({**self.entry("settings"), **self._setup["config"]})
         for key, value in self._stored_changes().items():
             *path, last = key.split(".")
             _inner(table, path)[last] = value
@@ -61,7 +82,7 @@ class Settings:
     def whole(self) -> Json:
         """config.yaml, with the plugin's own table in both places where versions of Hermes keep that."""
         name = self._setup["name"]
-        config: Json = copy.deepcopy(self._setup["hermes_config"])
+        config: Json = copy.deepcopy(self._file)
         _inner(config, ["plugins"])["enabled"] = self._setup["gateway"]["plugins"] or [name]
         _inner(config, ["plugins", name]).update(self.own())
         _inner(config, ["plugins", "entries", name])["settings"] = self.own()

@@ -33,7 +33,7 @@ pub struct External {
     pub home: PathBuf,
     /// Where the profile's agent works, if anywhere.
     pub workspace: Option<PathBuf>,
-    /// The sections of Hermes's `config.yaml` that plugins keep their settings in.
+    /// The `config.yaml` in which Hermes's plugins keep their settings.
     pub hermes_config: Value,
     /// Variables to add to the gateway's own environment.
     pub env: Vec<(String, String)>,

@@ -114,13 +114,13 @@ impl PluginProcess for Link {
         listed
     }
 
-    async fn unsupported(&self) -> Vec<String> {
+    async fn unsupported(&self) -> Result<Vec<String>, BoxError> {
         // Only the Python host knows of Hermes.
         if matches!(self.external.program, Program::Command(..)) {
-            return Vec::new();
+            return Ok(Vec::new());
         }
-        let found = self.call(&Target::Diagnosis, json!({})).await;
-        serde_json::from_value(found.unwrap_or_default()).unwrap_or_default()
+        let found = self.call(&Target::Diagnosis, json!({})).await?;
+        Ok(serde_json::from_value(found)?)
     }
 
     fn has_loaded(&self) -> bool {

@@ -40,6 +40,7 @@ const MODULES: &[(&str, &str)] = &[
     host_module!("settings"),
     host_module!("terminal"),
     host_module!("unsupported"),
+    host_module!("workspace"),
     // The authors' package is built in too, so that a plugin can import it wherever it runs.
     (
         "lanegate",

@@ -38,7 +38,9 @@ pub(super) fn expecting_report(row: &OutboxRow, attempt: Attempt, now: Millis) -
     match attempt {
         Attempt::Sent {
             receipt: Some(receipt),
-        } if !row.is_draft && row.receipt.is_none() => Attempt::Accepted { receipt },
+        } if !row.is_draft && row.receipt.as_ref() != Some(&receipt) => {
+            Attempt::Accepted { receipt }
+        }
         Attempt::Retry {
             not_before,
             error,

@@ -96,7 +96,7 @@ impl Host for PluginHost {
             None => None,
         };
         let outgoing = Outgoing {
-            plugin_key: once.as_ref().map(|(key, _)| key.clone()),
+            plugin_key: key.map(|key| profiles_key(caller, key)).transpose()?,
             once,
             ..Outgoing::new(SendKind::Plugin, reply.owned_by(&caller.plugin))
         };
@@ -135,7 +135,7 @@ impl Host for PluginHost {
         key: &str,
         wait: Duration,
     ) -> Result<Option<SendStatus>> {
-        sends::status(self.patient_store(), own_key(caller, key)?, wait).await
+        sends::status(self.patient_store(), profiles_key(caller, key)?, wait).await
     }
 
     async fn edit(&self, caller: &Caller, key: &str, reply: Reply) -> Result<()> {
@@ -402,6 +402,11 @@ fn hook_context(caller: &Caller) -> HookContext {
 /// Prefixes an idempotency key, so that it cannot collide with another plugin's or the gateway's.
 fn own_key(caller: &Caller, key: &str) -> Result<String> {
     Ok(format!("plugin:{}:{}", caller.plugin, checked_key(key)?))
+}
+
+/// Like [`own_key`], and apart from the same plugin's keys in other profiles.
+fn profiles_key(caller: &Caller, key: &str) -> Result<String> {
+    Ok(format!("{} {}", caller.profile, own_key(caller, key)?))
 }
 
 fn checked_key(key: &str) -> Result<String> {

@@ -9,7 +9,7 @@ use lanegate_pipeline::{Outgoing, Services};
 use lanegate_store::{DeliveryState, OutboxRow, RETENTION, Store};
 use tokio::time::{Instant, sleep};
 
-use super::{Result, hook_context, own_key, store_error};
+use super::{Result, hook_context, profiles_key, store_error};
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
 /// Another node may be the one that delivers, so a wait looks at the store.
@@ -63,7 +63,7 @@ pub(super) async fn edit(
 ) -> Result<()> {
     let refusal = |why: &str| ContextError::Invalid(format!("`{key}` cannot be edited: {why}"));
     let store = &services.store;
-    let rows = store.keyed_send(own_key(caller, key)?).await;
+    let rows = store.keyed_send(profiles_key(caller, key)?).await;
     let rows = rows.map_err(store_error)?;
     let row = match rows.as_slice() {
         [] => {
@@ -117,7 +117,7 @@ pub(super) async fn post_webhook(
     let mut send = services.webhooks().row(&hook_context(caller), id, body);
     if let Some(key) = key {
         send.once = Some((
-            format!("webhook {name} {}", own_key(caller, key)?),
+            format!("webhook {name} {}", profiles_key(caller, key)?),
             RETENTION,
         ));
     }

@@ -29,11 +29,13 @@ pub(super) async fn fire_all(shared: &Shared) -> Result<bool, StoreError> {
         if timer.attempt > MAX_ATTEMPTS {
             tracing::error!(
                 key = timer.key(),
-                "a finalize hook is given up, because it never ends"
+                "a finalize hook is given up, because it cannot be run to its end"
             );
         } else if !finalize_late(&shared.services(), &timer).await? {
             let at = Millis::now() + backoff::delay_after(timer.attempt, MAX_DELAY);
             store.repeat_firing(owner(), timer, at).await?;
+            // Another node's process for the plugin may be working.
+            store.release_timers(owner()).await?;
             continue;
         }
         store.end_firing(owner(), timer).await?;
