@@ -34,6 +34,7 @@ mod conformance;
 mod connectors;
 mod consent;
 mod console;
+mod console_terminal;
 mod context;
 mod crash_run;
 mod crash_timers;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::parked::on_both_stores;
 use crate::support::assert_contains_all;
 use crate::webhooks::{posts, receiver};
-use crate::world::{OTHER, USER, World};
+use crate::world::{OTHER, Process, USER, World};
 
 const ENABLED: &str = "plugins.enabled = ['p']";
 
@@ -266,4 +266,17 @@ def register(ctx):
         assert_eq!(world.json(&["outbox"]).await.as_array().unwrap().len(), 1);
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_console_that_is_killed_as_it_leaves_is_finalized_by_the_next() {
+    let world = World::new(ENABLED).await;
+    world.plugin("p", &cut_plugin("time.sleep(600)"));
+    let leaving = Process::spawn(world.command("", &["chat", "-q", "one"]));
+    world.records(1).await;
+    leaving.kill().await;
+
+    let mut next = Process::spawn(world.command("exec <&-; mkfifo keys; exec <>keys", &["chat"]));
+    next.logs("Closed after 1").await;
+    assert_eq!(world.records(2).await.len(), 2);
 }

@@ -34,6 +34,7 @@ pub fn message(chat_id: &str, text: &str) -> Inbound {
 }
 
 /// Prints replies on stdout, and all else on stderr.
+#[derive(Clone)]
 pub struct Console {
     /// With `-q`: the one message whose answer may reach stdout.
     pub question_id: Option<String>,
@@ -79,7 +80,7 @@ impl Adapter for Console {
 impl Files for Console {
     async fn fetch(&self, _: &Attachment, _: &mut Download) -> Result<(), FetchError> {
         Err(FetchError::Failed(
-            "the console has no attachments".to_owned(),
+            "only a console on a terminal has attachments".to_owned(),
         ))
     }
 
@@ -89,14 +90,21 @@ impl Files for Console {
         name: &str,
         content: &[u8],
     ) -> Result<Receipt, SendError> {
-        let path = self.folder.join(format!("sent-{}-{name}", message.id()));
-        let save = async {
-            tokio::fs::create_dir_all(&self.folder).await?;
-            tokio::fs::write(&path, content).await?;
-            let notice = format!("File: {}", path.display());
+        let show = async {
+            let notice = self.save(message, name, content).await?;
             print(tokio::io::stderr(), true, &notice).await
         };
-        receipt(save.await)
+        receipt(show.await)
+    }
+}
+
+impl Console {
+    /// Saves a file that the gateway sends, and returns the line that says where.
+    pub async fn save(&self, message: &Outbound, name: &str, content: &[u8]) -> io::Result<String> {
+        let path = self.folder.join(format!("sent-{}-{name}", message.id()));
+        tokio::fs::create_dir_all(&self.folder).await?;
+        tokio::fs::write(&path, content).await?;
+        Ok(format!("File: {}", path.display()))
     }
 }
 

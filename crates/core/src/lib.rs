@@ -97,7 +97,7 @@ pub use verdict::{Admission, CommandVerdict, Dispatch, SendVerdict};
 // The gateway's own crates need these too. They are not stable API.
 #[doc(hidden)]
 pub use {
-    adapter::{Cause, OutboundFields},
+    adapter::{Cause, LocalTerminal, OutboundFields},
     agent::Ending,
     alert::Alert,
     button::PRESS_COMMAND,

@@ -40,6 +40,17 @@ impl Registry {
         let hooks = self
             .hooks(hook_context, cap, |hooks| &hooks.on_session_finalize)
             .await;
+        self.run_finalize_hooks(&hooks, hook_context, event, cap)
+            .await
+    }
+
+    async fn run_finalize_hooks(
+        &self,
+        hooks: &[FinalizeHook],
+        hook_context: &HookContext,
+        event: &SessionFinalize,
+        cap: Duration,
+    ) -> Finalized {
         let hook_context = hook_context.within(cap);
         let runs = hooks
             .iter()
@@ -58,33 +69,28 @@ impl Registry {
         finalized
     }
 
-    /// Runs one hook that was cut. There is no notice if its plugin no longer has it.
+    /// Runs one hook that was cut, unless its plugin no longer has it.
     pub async fn finalize_again(
         &self,
         hook_context: &HookContext,
         id: &HookId,
         event: &SessionFinalize,
-    ) -> Result<Option<Reply>, HookFailed> {
-        let hooks = self
+    ) -> Finalized {
+        let mut hooks = self
             .hooks(hook_context, Duration::MAX, |hooks| {
                 &hooks.on_session_finalize
             })
             .await;
-        let is_meant =
-            |hook: &&FinalizeHook| *hook.plugin.name == *id.plugin && hook.identity == id.identity;
-        if let Some(hook) = hooks.iter().find(is_meant) {
-            return self
-                .run_finalize_hook(hook, hook_context, event, Duration::MAX)
-                .await;
-        }
-        if self.is_loaded(&hook_context.profile, &id.plugin) {
-            return Ok(None);
-        }
         // The plugin may come back, or another node may have it.
-        Err(HookFailed {
-            denies: false,
-            was_cut: true,
-        })
+        if !self.is_loaded(&hook_context.profile, &id.plugin) {
+            return Finalized {
+                notices: Vec::new(),
+                cut: vec![id.clone()],
+            };
+        }
+        hooks.retain(|hook| *hook.plugin.name == *id.plugin && hook.identity == id.identity);
+        self.run_finalize_hooks(&hooks, hook_context, event, Duration::MAX)
+            .await
     }
 
     /// Waits until the plugin has seen the session's earlier events, and then asks for its notice.

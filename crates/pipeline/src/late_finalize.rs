@@ -2,7 +2,9 @@
 //!
 //! The session ends all the same. A timer for the hook is stored in the same commit.
 
-use lanegate_core::{FinalizeReason, SendKind, SessionFinalize, SessionId, Timer};
+use std::time::Duration;
+
+use lanegate_core::{FinalizeReason, SendKind, SessionFinalize, SessionId, SessionRecord, Timer};
 use lanegate_hooks::{HookContext, HookId};
 use lanegate_store::{RETENTION, StoreError};
 use lanegate_util::Millis;
@@ -11,15 +13,33 @@ use serde::{Deserialize, Serialize};
 use crate::{Outgoing, Services};
 
 /// The value of such a timer.
-#[derive(Serialize, Deserialize)]
-struct CutHook {
-    hook: HookId,
+#[derive(Clone, Serialize, Deserialize)]
+struct Unfinished {
+    /// `None` stands for all of the profile's hooks.
+    hook: Option<HookId>,
     profile: String,
     session_id: SessionId,
     reason: FinalizeReason,
     new_session_id: Option<SessionId>,
-    /// Whether its notice is sent.
+    /// Whether the notices are sent.
     notify: bool,
+}
+
+impl Unfinished {
+    fn timer(&self) -> Timer {
+        // A console's session can be opened, and ended, again.
+        let id = format!(
+            "finalize {} {:016x}",
+            self.session_id,
+            rand::random::<u64>()
+        );
+        Timer::new(
+            id.clone(),
+            id,
+            Millis::now(),
+            serde_json::json!(self).to_string(),
+        )
+    }
 }
 
 pub(crate) fn timers_for(
@@ -28,55 +48,70 @@ pub(crate) fn timers_for(
     end: &SessionFinalize,
     notify: bool,
 ) -> Vec<Timer> {
-    let session_id = end.session().id();
-    let mut timers = Vec::new();
-    for hook in cut {
-        // A console's session can be opened, and ended, again.
-        let id = format!("finalize {session_id} {:016x}", rand::random::<u64>());
-        let value = CutHook {
-            hook,
+    let timer = |hook| {
+        let unfinished = Unfinished {
+            hook: Some(hook),
             profile: profile.to_owned(),
-            session_id: session_id.clone(),
+            session_id: end.session().id().clone(),
             reason: end.reason(),
             new_session_id: end.new_session_id().cloned(),
             notify,
         };
-        let json = serde_json::json!(value).to_string();
-        timers.push(Timer::new(id.clone(), id, Millis::now(), json));
-    }
-    timers
+        unfinished.timer()
+    };
+    cut.into_iter().map(timer).collect()
 }
 
-/// Runs the timer's hook, and queues its notice. Returns false if the hook was cut again.
+/// The timer that runs every finalize hook for the session of a console that was killed.
+pub fn finalize_abandoned(session: &SessionRecord, notify: bool) -> Timer {
+    let unfinished = Unfinished {
+        hook: None,
+        profile: session.source.profile().to_owned(),
+        session_id: session.id.clone(),
+        reason: FinalizeReason::Shutdown,
+        new_session_id: None,
+        notify,
+    };
+    unfinished.timer()
+}
+
+/// Runs the timer's hooks, and queues their notices. Returns false if one was cut again.
 pub async fn finalize_late(services: &Services, timer: &Timer) -> Result<bool, StoreError> {
-    let Ok(cut) = timer.value::<CutHook>() else {
+    let Ok(unfinished) = timer.value::<Unfinished>() else {
         return Ok(true);
     };
     // Its person may have been erased since.
     let Some(found) = services
         .store
-        .find_session(cut.session_id.to_string())
+        .find_session(unfinished.session_id.to_string())
         .await?
     else {
         return Ok(true);
     };
-    let end = SessionFinalize::new(found.session.into(), cut.reason, true, cut.new_session_id);
-    let hook_context = HookContext::without_message(&cut.profile);
+    let session = found.session.into();
+    let end = SessionFinalize::new(session, unfinished.reason, true, unfinished.new_session_id);
+    let hook_context = HookContext::without_message(&unfinished.profile);
     let hooks = &services.hooks;
-    let notice = match hooks.finalize_again(&hook_context, &cut.hook, &end).await {
-        Ok(Some(notice)) if cut.notify => notice,
-        Ok(_) => return Ok(true),
-        Err(failed) => return Ok(!failed.was_cut),
+    let finalized = match &unfinished.hook {
+        Some(hook) => hooks.finalize_again(&hook_context, hook, &end).await,
+        None => hooks.finalize(&hook_context, &end, Duration::MAX).await,
     };
-    let outgoing = Outgoing {
-        once: Some((timer.id().to_owned(), RETENTION)),
-        session_id: Some(cut.session_id),
-        ..Outgoing::new(SendKind::Notice, notice)
-    };
-    let route = end.session().route();
-    services
-        .outbox()
-        .send(&hook_context, &route, outgoing)
-        .await?;
+    if !finalized.cut.is_empty() {
+        return Ok(false);
+    }
+    if !unfinished.notify {
+        return Ok(true);
+    }
+    for (number, notice) in finalized.notices.into_iter().enumerate() {
+        let outgoing = Outgoing {
+            once: Some((format!("{} {number}", timer.id()), RETENTION)),
+            session_id: Some(unfinished.session_id.clone()),
+            ..Outgoing::new(SendKind::Notice, notice)
+        };
+        services
+            .outbox()
+            .send(&hook_context, &end.session().route(), outgoing)
+            .await?;
+    }
     Ok(true)
 }

@@ -38,7 +38,7 @@ mod turn;
 mod turn_log;
 
 pub use arrival::{arrival, arrivals, would_answer};
-pub use commands::{may_use_command, menu};
+pub use commands::{command_names, may_use_command, menu};
 pub use invocation::{BUILTIN_COMMANDS, own_commands};
 pub use lanegate_lanes::LaneView;
 pub use lanegate_outbox::{Outbox, Outgoing, Post};
@@ -47,7 +47,7 @@ pub use lanegate_settings::{
     MediaSettings, Moves, Notice, Notices, Policy, Profile, ReminderLimits, RoleRule, RouteRule,
     Router, Settings, UnknownDm,
 };
-pub use late_finalize::finalize_late;
+pub use late_finalize::{finalize_abandoned, finalize_late};
 pub use layers::slot::{Slot, SlotService};
 pub use layers::trace::OUTCOMES_LOG;
 pub use ledger::Ledger;

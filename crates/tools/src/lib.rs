@@ -15,6 +15,7 @@ mod mcp_changes;
 mod patch;
 mod record;
 mod schema;
+mod sudo;
 mod terminal;
 
 use std::path::PathBuf;

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::Workspace;
+use crate::sudo::Sudo;
 
 /// A person must be able to read all that they approve.
 const MAX_COMMAND_CHARS: usize = 20_000;
@@ -55,12 +56,13 @@ impl Terminal {
         workspace: &Workspace,
     ) -> Result<Value, String> {
         let deadline = self.deadline(workspace.timeout);
+        let sudo = Sudo::prepare(&self.command, host, workspace).await;
         let launch = Launch {
             program: lanegate_process::bash().into(),
             // The shell waits for a line of input first, as `Sandbox::spawn` requires.
             args: vec![
                 "-c".to_owned(),
-                format!("read -r _; exec 2>&1; {}", self.command),
+                format!("read -r _; exec 2>&1; {}{}", sudo.prelude(), self.command),
             ],
             folder: workspace.root.join(self.workdir.unwrap_or_default()),
             env: workspace.env.clone(),
@@ -74,7 +76,9 @@ impl Terminal {
         let (group, _scratch) = started
             .map_err(|error| cannot_start(&error))?
             .map_err(|error| cannot_start(&error))?;
-        let finished = lanegate_process::finish(group, b"\n", deadline, MAX_OUTPUT_BYTES).await;
+        let input = format!("\n{}", sudo.input());
+        let finished =
+            lanegate_process::finish(group, input.as_bytes(), deadline, MAX_OUTPUT_BYTES).await;
         let finished = finished.map_err(|error| cannot_start(&error))?;
 
         let output = finished.stdout.text() + &finished.stderr.text();
@@ -90,10 +94,11 @@ impl Terminal {
                 output,
             )
             .await;
-        let error = finished
-            .status
-            .is_none()
-            .then(|| format!("It was killed after {deadline:?}."));
+        let error = match sudo {
+            _ if finished.status.is_none() => Some(format!("It was killed after {deadline:?}.")),
+            Sudo::Unavailable(reason) if exit_code != 0 => Some(reason),
+            _ => None,
+        };
         Ok(json!({ "output": output, "exit_code": exit_code, "error": error }))
     }
 }

@@ -174,3 +174,14 @@ impl Download {
         self.bytes
     }
 }
+
+/// What only a console on a terminal can do. This is not stable API.
+#[doc(hidden)]
+#[async_trait]
+pub trait LocalTerminal: Send + Sync {
+    /// Shows a tool call that is beginning.
+    fn show_tool(&self, summary: &str);
+
+    /// Asks for a password without showing it. It is `None` if the person declines.
+    async fn ask_password(&self, prompt: &str) -> Option<crate::Secret>;
+}

@@ -11,7 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::capability::{
-    Download, Edits, FetchError, Files, Mentions, NewThreads, Reactions, Status, Statuses, Streams,
+    Download, Edits, FetchError, Files, LocalTerminal, Mentions, NewThreads, Reactions, Status,
+    Statuses, Streams,
 };
 pub use self::data::AdapterData;
 pub use self::outbound::{
@@ -155,6 +156,11 @@ pub trait Adapter: Send + Sync + 'static {
     /// this way reports [`Health::Connected`](crate::Health::Connected) in
     /// [`receive`](Self::receive), and returns `Ok`.
     fn webhook(&self) -> Option<&dyn Webhook> {
+        None
+    }
+
+    #[doc(hidden)]
+    fn local_terminal(&self) -> Option<&dyn LocalTerminal> {
         None
     }
 

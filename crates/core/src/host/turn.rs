@@ -102,6 +102,10 @@ pub trait TurnHost: Meter + 'static {
     /// Reports the end of a tool call that an external agent ran. Hooks can only observe it.
     fn tool_reported(&self, ended: &ToolResult);
     async fn ask(&self, question: &str, choices: &[String]) -> Result<String, String>;
+    /// Asks the person at the console for the password that `sudo` needs to run `command`.
+    async fn ask_sudo_password(&self, _command: &str) -> Result<crate::Secret, String> {
+        Err("Nobody can give it here.".to_owned())
+    }
     async fn manage_reminders(&self, _action: ReminderAction) -> Result<Value, String> {
         Err("There are no reminders here.".to_owned())
     }

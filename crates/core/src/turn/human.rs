@@ -13,6 +13,8 @@ pub enum InputKind {
     Approval,
     /// The answer to a question.
     Clarify,
+    /// A password for `sudo`, in the console.
+    Sudo,
 }
 
 /// A request for an approval, or a question. Secrets are removed from its texts, and it never holds
@@ -21,7 +23,7 @@ pub enum InputKind {
 #[serde(default)]
 #[non_exhaustive]
 pub struct HumanInput {
-    /// Whether it is an approval or a question.
+    /// What is asked for.
     pub kind: InputKind,
     /// An id that is the same in the request's event and in the event for its end.
     pub request_id: String,
@@ -37,6 +39,6 @@ pub struct HumanInput {
     pub is_screened: bool,
     /// Once an approval has ended: `once`, `session`, `always`, `deny`, `timeout`, `cancelled`,
     /// `notify_failed`, `smart_approve` or `smart_deny`. For a question: `submitted`, `timed_out`,
-    /// `cancelled` or `undelivered`.
+    /// `cancelled` or `undelivered`. For a password: `provided`, `skipped`, `timeout` or `cancelled`.
     pub outcome: Option<String>,
 }

@@ -58,6 +58,12 @@ pub(super) fn listed(services: &Services, profile: &str) -> Vec<Listed> {
     own.chain(plugins).collect()
 }
 
+/// Every command of a profile, for an admin's completion.
+pub fn command_names(services: &Services, profile: &str) -> Vec<String> {
+    let commands = listed(services, profile).into_iter();
+    commands.map(|command| command.name).collect()
+}
+
 /// What a platform's menu offers to everyone.
 pub fn menu(services: &Services) -> Vec<CommandInfo> {
     let open = listed(services, DEFAULT_PROFILE)

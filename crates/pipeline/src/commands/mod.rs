@@ -16,7 +16,7 @@ use lanegate_core::{
 use lanegate_hooks::OpenStep;
 use lanegate_settings::CommandRight;
 
-pub use self::catalog::{may_use_command, menu};
+pub use self::catalog::{command_names, may_use_command, menu};
 use crate::invocation::{Invocation, is_default};
 use crate::request::Authorized;
 use crate::stage::Decision;

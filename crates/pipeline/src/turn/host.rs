@@ -133,6 +133,22 @@ impl Host {
         self.job.journal.lock().decisions.clone()
     }
 
+    fn show_in_console(&self, call: &ToolCall) {
+        let adapter = self
+            .services
+            .post
+            .adapter(self.job.original.source().account());
+        if let Some(terminal) = adapter
+            .as_ref()
+            .and_then(|adapter| adapter.local_terminal())
+        {
+            let subject = call.arg("command").or(call.arg("path")).unwrap_or_default();
+            let secrets = &self.services.settings.secrets;
+            let summary = secrets.redact_likely(&format!("{} {subject}", call.name));
+            terminal.show_tool(&excerpt(&summary, CALL_SUMMARY_CHARS));
+        }
+    }
+
     fn tool_ended(&self, call: &ToolCall) {
         let running = &mut self.job.notes.lock().running_tools;
         running.retain(|(id, _)| *id != call.id);
@@ -332,6 +348,7 @@ impl TurnHost for Host {
     }
 
     fn tool_began(&self, call: &ToolCall) {
+        self.show_in_console(call);
         let name = self.services.settings.secrets.redact_likely(&call.name);
         let running = &mut self.job.notes.lock().running_tools;
         running.retain(|(id, _)| *id != call.id);
@@ -373,6 +390,10 @@ impl TurnHost for Host {
         ];
         self.job.notes.lock().turn_log.entries.extend(exchange);
         Ok(answer)
+    }
+
+    async fn ask_sudo_password(&self, command: &str) -> Result<lanegate_core::Secret, String> {
+        super::sudo::ask_password(self, command).await
     }
 
     async fn manage_reminders(&self, action: ReminderAction) -> Result<Value, String> {

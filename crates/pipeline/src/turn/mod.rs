@@ -17,6 +17,7 @@ mod reminders;
 mod settled;
 mod stored_prompt;
 mod stream;
+mod sudo;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,13 @@
 //! `lanegate chat`: a gateway of its own, whose only chat is the terminal.
 
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+mod attach;
+mod chats;
+mod editor;
+mod markdown;
+mod piped;
+mod screen;
+
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,20 +18,30 @@ use lanegate_assembly::console::{self, Console};
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_assembly::running::Prepared;
 use lanegate_assembly::{Extensions, Running};
-use lanegate_core::{FinalizeReason, Inbound, Inbox, Outcome, Platform, Route};
-use lanegate_store::{Commit, DeliveryState, Ending, Scope, ScopeLock, Store};
-use lanegate_util::Millis;
-use sha2::{Digest, Sha256};
+use lanegate_core::{Attachment, Inbound, Inbox, Outcome, Platform, Route};
+use lanegate_pipeline::command_names;
+use lanegate_store::{DeliveryState, Scope};
 use tokio::sync::mpsc;
 use tracing::Level;
 
+use self::chats::{new_chat, resume_chat};
+use self::editor::Editor;
+use self::screen::Screen;
 use crate::logging::{self, Format};
 use crate::run::shut_down;
 use crate::signals::{Signals, Stop};
 
-const MAX_CONSOLES: usize = 64;
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_LISTED_SENDS: u32 = 10_000;
+
+/// What the person does at the keyboard. The input ends with the channel.
+enum Typed {
+    Line(String),
+    /// Ctrl-C, which the line editor reads as a key.
+    Interrupt,
+}
+
+type Lines = mpsc::Receiver<Result<Typed>>;
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {
@@ -48,10 +65,11 @@ pub(crate) fn chat(extensions: Extensions, home: &Path, args: Args) -> Result<Ex
 
     crate::block_on_gateway(store.clone(), async {
         let mut signals = Signals::new()?;
+        let notify = assembly.settings.notify_on_shutdown;
         let (chat_id, lock) = if args.resume {
-            resume_chat(&store, home).await?
+            resume_chat(&store, home, notify).await?
         } else {
-            new_chat(&store, home).await?
+            new_chat(&store, home, notify).await?
         };
         let question = args.query.map(|text| console::message(&chat_id, &text));
         let agent = assembly.settings.default_profile.agent.name().to_owned();
@@ -63,7 +81,12 @@ pub(crate) fn chat(extensions: Extensions, home: &Path, args: Args) -> Result<Ex
             is_closed: is_closed.clone(),
             folder: assembly.settings.media.folder.clone(),
         };
-        assembly.adapters.push(Arc::new(console));
+        let screen = (question.is_none() && editor::is_possible())
+            .then(|| Arc::new(Screen::new(console.clone(), store.clone())));
+        match &screen {
+            Some(screen) => assembly.adapters.push(screen.clone()),
+            None => assembly.adapters.push(Arc::new(console)),
+        }
         let prepared = Prepared::new(assembly, store, Scope::console(&chat_id), lock);
         let running = prepared.start().await?;
 
@@ -73,11 +96,12 @@ pub(crate) fn chat(extensions: Extensions, home: &Path, args: Args) -> Result<Ex
             chat_id,
             is_closed,
             is_terminal: io::stdin().is_terminal(),
+            screen,
         };
         let result = match question {
             Some(question) => chat.ask(question, &mut signals).await,
             None => {
-                let result = chat.converse(&agent, &mut signals).await;
+                let result = chat.converse(&agent, home, &mut signals).await;
                 result.map(|()| ExitCode::SUCCESS)
             }
         };
@@ -88,72 +112,6 @@ pub(crate) fn chat(extensions: Extensions, home: &Path, args: Args) -> Result<Ex
     })
 }
 
-/// The chat id of this home's first console.
-///
-/// Only a lock file in the home keeps two consoles out of one chat. So homes that share a store
-/// must use different ids.
-fn first_chat_id(store: &Store, home: &Path) -> Result<String> {
-    if !store.is_shared() {
-        return Ok("local".to_owned());
-    }
-    let hash = Sha256::new()
-        .chain_update(gethostname::gethostname().as_encoded_bytes())
-        .chain_update(home.canonicalize()?.as_os_str().as_encoded_bytes())
-        .finalize();
-    Ok(format!("local-{:.8}", hex::encode(hash)))
-}
-
-/// Locks a free chat. Each open console has its own, so that scripts can ask at the same time.
-async fn new_chat(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let first = first_chat_id(store, home)?;
-    for number in 1..=MAX_CONSOLES {
-        let chat_id = if number == 1 {
-            first.clone()
-        } else {
-            format!("{first}-{number}")
-        };
-        if let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(&chat_id))? {
-            end_open_sessions(store, &chat_id).await?;
-            return Ok((chat_id, lock));
-        }
-    }
-    refuse(format!(
-        "{MAX_CONSOLES} consoles are open on this home already; close one"
-    ))
-}
-
-/// Ends the conversations that a killed console has left open.
-async fn end_open_sessions(store: &Store, chat_id: &str) -> Result<()> {
-    let scope = Scope::console(chat_id);
-    for session in store.active_sessions(scope, Millis(0), 100).await? {
-        let commit = Commit {
-            ending: Some(Ending {
-                key: session.key,
-                reason: FinalizeReason::Shutdown,
-                next: None,
-                only: None,
-            }),
-            ..Commit::default()
-        };
-        store.commit(Arc::new(commit)).await?;
-    }
-    Ok(())
-}
-
-/// Locks the chat of the last conversation, and opens that conversation again.
-async fn resume_chat(store: &Store, home: &Path) -> Result<(String, ScopeLock)> {
-    let first = first_chat_id(store, home)?;
-    let Some(session) = store.last_console_session(&first).await? else {
-        return new_chat(store, home).await;
-    };
-    let chat_id = session.source.chat_id();
-    let Some(lock) = ScopeLock::try_acquire(home, &Scope::console(chat_id))? else {
-        return refuse("the last conversation is open in another console; leave that one first");
-    };
-    store.reopen_session(session.id).await?;
-    Ok((chat_id.to_owned(), lock))
-}
-
 struct Chat<'a> {
     running: &'a Running,
     inbox: Inbox,
@@ -161,6 +119,8 @@ struct Chat<'a> {
     /// Set once nobody reads stdout any more.
     is_closed: Arc<AtomicBool>,
     is_terminal: bool,
+    /// Set if there is a line editor.
+    screen: Option<Arc<Screen>>,
 }
 
 impl Chat<'_> {
@@ -187,15 +147,34 @@ impl Chat<'_> {
         }
     }
 
-    /// Sends each line of stdin as a message, until the input ends or the person leaves.
-    async fn converse(&self, agent: &str, signals: &mut Signals) -> Result<()> {
-        let mut lines = read_lines();
+    async fn converse(&self, agent: &str, home: &Path, signals: &mut Signals) -> Result<()> {
         if self.is_terminal {
             hint(&format!(
                 "Lanegate, with {agent}. /help lists commands, Ctrl-C stops a turn or leaves, \
                  and Ctrl-D leaves.\n"
             ));
         }
+        let Some(screen) = &self.screen else {
+            return self.send_lines(piped::read_lines(), signals).await;
+        };
+        hint("Alt-Enter begins a new line, Tab completes, and /attach PATH adds a file.\n");
+        let services = self.running.runtime.services();
+        let sample = console::message(&self.chat_id, "");
+        screen
+            .follow(services.router().session_key(sample.source()))
+            .await;
+
+        let gateway = self.running.runtime.handle();
+        let profile = services.router().profile(sample.source()).name.clone();
+        let commands = move || command_names(&gateway.services(), &profile);
+        let secrets = services.settings.secrets.clone();
+        let (_editor, lines) = Editor::start(screen.clone(), home, Box::new(commands), secrets)?;
+        self.send_lines(lines, signals).await
+    }
+
+    /// Sends each line as a message, until the input ends or the person leaves.
+    async fn send_lines(&self, mut lines: Lines, signals: &mut Signals) -> Result<()> {
+        let mut attachments = Vec::new();
         loop {
             // A person may write during a turn. A script's lines are sent one by one, because its
             // /new would otherwise cancel the questions before it.
@@ -210,21 +189,27 @@ impl Chat<'_> {
             if self.is_closed.load(Ordering::Relaxed) {
                 return Ok(());
             }
-            let line = match typed_ahead {
-                Some(line) => line?,
-                None => match self.next_input(&mut lines, signals).await? {
-                    Input::Line(line) => line,
-                    Input::PromptCancelled => continue,
-                    Input::End => break,
-                },
+            let input = match typed_ahead {
+                Some(typed) => self.interpret(typed?, signals).await?,
+                None => self.next_input(&mut lines, signals).await?,
+            };
+            let line = match input {
+                Input::Line(line) => line,
+                Input::TurnStopped => continue,
+                Input::End => break,
             };
             match line.trim_start_matches('\u{feff}').trim() {
                 "" => {}
                 "/exit" | "/quit" => return self.leave(signals).await,
-                text => self.send(text).await?,
+                text if self.attach(text, &mut attachments).await => {}
+                text if text.starts_with('/') => self.send(text).await?,
+                text => {
+                    self.send_with(text, std::mem::take(&mut attachments))
+                        .await?
+                }
             }
         }
-        if self.is_terminal {
+        if self.is_terminal && self.screen.is_none() {
             hint("\n");
         }
         if self.has_open_prompt() {
@@ -235,20 +220,61 @@ impl Chat<'_> {
 
     /// Waits for a line while no turn runs, or while a turn waits at a prompt.
     async fn next_input(&self, lines: &mut Lines, signals: &mut Signals) -> Result<Input> {
-        if self.is_terminal {
+        if self.is_terminal && self.screen.is_none() {
             hint("> ");
         }
         let stop = tokio::select! {
-            line = lines.recv() => return Ok(line.transpose()?.map_or(Input::End, Input::Line)),
+            typed = lines.recv() => return match typed {
+                Some(typed) => self.interpret(typed?, signals).await,
+                None => Ok(Input::End),
+            },
             stop = signals.next() => stop,
         };
         if self.has_open_prompt() {
             let stop = self.stop_turn(stop, signals).await?;
             if !self.ends_chat(stop) {
-                return Ok(Input::PromptCancelled);
+                return Ok(Input::TurnStopped);
             }
         }
         Ok(Input::End)
+    }
+
+    async fn interpret(&self, typed: Typed, signals: &mut Signals) -> Result<Input> {
+        match typed {
+            Typed::Line(line) => Ok(Input::Line(line)),
+            Typed::Interrupt if self.running.runtime.has_work().await? => {
+                let stop = self.stop_turn(Stop::Interrupt, signals).await?;
+                Ok(if self.ends_chat(stop) {
+                    Input::End
+                } else {
+                    Input::TurnStopped
+                })
+            }
+            Typed::Interrupt => Ok(Input::End),
+        }
+    }
+
+    /// Takes `text` if it is the line editor's `/attach`. A plugin's command of that name comes first.
+    async fn attach(&self, text: &str, attachments: &mut Vec<Attachment>) -> bool {
+        let (command, path) = text.split_once(' ').unwrap_or((text, ""));
+        let Some(screen) = self.screen.as_ref().filter(|_| command == "/attach") else {
+            return false;
+        };
+        let services = self.running.runtime.services();
+        let sample = console::message(&self.chat_id, "");
+        let profile = &services.router().profile(sample.source()).name;
+        if services.hooks.command_name(profile, "attach").is_some() {
+            return false;
+        }
+        match attach::describe(path, services.settings.media.max_bytes()).await {
+            Ok(attachment) => {
+                let name = attachment.name().unwrap_or_default();
+                screen.show_notice(&format!("{name} goes with your next message."));
+                attachments.push(attachment);
+            }
+            Err(reason) => screen.show_notice(&reason),
+        }
+        true
     }
 
     /// On a terminal, Ctrl-C during a turn stops only that turn.
@@ -301,7 +327,14 @@ impl Chat<'_> {
     }
 
     async fn send(&self, text: &str) -> Result<()> {
-        let message = console::message(&self.chat_id, text);
+        self.send_with(text, Vec::new()).await
+    }
+
+    async fn send_with(&self, text: &str, attachments: Vec<Attachment>) -> Result<()> {
+        let mut message = console::message(&self.chat_id, text);
+        for attachment in attachments {
+            message = message.with_attachment(attachment);
+        }
         Ok(self.inbox.accept(message).await?)
     }
 
@@ -327,46 +360,11 @@ impl Chat<'_> {
 
 enum Input {
     Line(String),
-    /// The person pressed Ctrl-C instead of answering a prompt.
-    PromptCancelled,
+    /// The person has pressed Ctrl-C during a turn, or instead of answering a prompt.
+    TurnStopped,
     End,
 }
 
 fn hint(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
-}
-
-type Lines = mpsc::Receiver<Result<String>>;
-
-/// Reads stdin on a thread of its own, because a read cannot be cancelled and would delay the exit.
-fn read_lines() -> Lines {
-    let (sender, receiver) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        for number in 1.. {
-            let Some(line) = read_line(number).transpose() else {
-                return;
-            };
-            if sender.blocking_send(line).is_err() {
-                return;
-            }
-        }
-    });
-    receiver
-}
-
-/// Returns `None` at the end of the input.
-fn read_line(number: u64) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    let mut input = io::stdin().lock().take(MAX_LINE_BYTES + 1);
-    let size = input.read_until(b'\n', &mut bytes)?;
-    if size == 0 {
-        return Ok(None);
-    }
-    if size as u64 > MAX_LINE_BYTES {
-        return refuse(format!("line {number} is over the limit of 1 MiB"));
-    }
-    match String::from_utf8(bytes) {
-        Ok(line) => Ok(Some(line)),
-        Err(_) => refuse(format!("line {number} of the input is not UTF-8")),
-    }
 }

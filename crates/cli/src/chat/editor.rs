@@ -1,0 +1,243 @@
+//! The line editor. It runs on a thread of its own, because a read cannot be cancelled.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lanegate_assembly::error::Result;
+use lanegate_util::Secrets;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustyline::completion::{Completer, FilenameCompleter, Pair};
+use rustyline::error::ReadlineError;
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::history::FileHistory;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{
+    Cmd, ColorMode, CompletionType, ConditionalEventHandler, Config, Context, Event, EventContext,
+    EventHandler, KeyCode, KeyEvent, Modifiers, RepeatCount,
+};
+use tokio::sync::mpsc;
+use unicode_width::UnicodeWidthStr;
+
+use super::screen::Screen;
+use super::{Lines, MAX_LINE_BYTES, Typed};
+
+const HISTORY_FILE: &str = "console_history";
+const HISTORY_ENTRIES: usize = 1000;
+const OWN_COMMANDS: [&str; 3] = ["attach", "exit", "quit"];
+/// On these, the editor would read plain lines, and show a password.
+const SIMPLE_TERMINALS: [&str; 3] = ["dumb", "cons25", "emacs"];
+const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l";
+
+type CommandNames = Box<dyn Fn() -> Vec<String> + Send>;
+type Readline = rustyline::Editor<Helper, FileHistory>;
+
+pub(super) fn is_possible() -> bool {
+    let terminal = std::env::var("TERM").unwrap_or_default().to_lowercase();
+    io::stdin().is_terminal()
+        && io::stdout().is_terminal()
+        && !SIMPLE_TERMINALS.contains(&&*terminal)
+}
+
+/// Dropping it gives the terminal back as it was, even in the middle of a line.
+pub(super) struct Editor {
+    screen: Arc<Screen>,
+    modes: Termios,
+    is_closed: Arc<AtomicBool>,
+}
+
+impl Editor {
+    pub(super) fn start(
+        screen: Arc<Screen>,
+        home: &Path,
+        commands: CommandNames,
+        secrets: Secrets,
+    ) -> Result<(Self, Lines)> {
+        let editor = Self {
+            screen: screen.clone(),
+            modes: tcgetattr(io::stdin()).map_err(io::Error::from)?,
+            is_closed: Arc::default(),
+        };
+        let helper = Helper {
+            screen: screen.clone(),
+            commands,
+            files: FilenameCompleter::new(),
+        };
+        let mut readline = readline(helper).map_err(io::Error::other)?;
+        let printer = readline
+            .create_external_printer()
+            .map_err(io::Error::other)?;
+        screen.set_printer(Some(Box::new(printer)));
+
+        let (sender, receiver) = mpsc::channel(1);
+        let mut keyboard = Keyboard {
+            readline,
+            screen,
+            history: home.join(HISTORY_FILE),
+            secrets,
+        };
+        let is_closed = editor.is_closed.clone();
+        std::thread::spawn(move || {
+            // There is no history yet in a new home.
+            let _ = keyboard.readline.load_history(&keyboard.history);
+            while !is_closed.load(Ordering::Relaxed)
+                && let Some(typed) = keyboard.next()
+            {
+                let is_last =
+                    matches!(&typed, Typed::Line(line) if matches!(line.trim(), "/exit" | "/quit"));
+                if sender.blocking_send(Ok(typed)).is_err() || is_last {
+                    break;
+                }
+            }
+            keyboard.screen.set_printer(None);
+            keyboard.screen.give_password(String::new());
+        });
+        Ok((editor, receiver))
+    }
+}
+
+impl Drop for Editor {
+    fn drop(&mut self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.screen.set_printer(None);
+        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.modes);
+        let mut output = io::stdout();
+        let _ = output.write_all(END_BRACKETED_PASTE);
+        let _ = output.write_all(b"\r\x1b[K");
+        let _ = output.flush();
+    }
+}
+
+fn readline(helper: Helper) -> rustyline::Result<Readline> {
+    let config = Config::builder()
+        .max_history_size(HISTORY_ENTRIES)?
+        .history_ignore_space(true)
+        .completion_type(CompletionType::List)
+        // Without this, NO_COLOR would also switch off the masking of a password.
+        .color_mode(ColorMode::Forced)
+        .build();
+    let mut readline = Readline::with_config(config)?;
+    let clear_first = ClearFirst(helper.screen.clone());
+    readline.set_helper(Some(helper));
+    readline.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+    readline.bind_sequence(
+        KeyEvent::ctrl('C'),
+        EventHandler::Conditional(Box::new(clear_first)),
+    );
+    Ok(readline)
+}
+
+struct Keyboard {
+    readline: Readline,
+    screen: Arc<Screen>,
+    history: PathBuf,
+    secrets: Secrets,
+}
+
+impl Keyboard {
+    /// Returns `None` at the end of the input.
+    fn next(&mut self) -> Option<Typed> {
+        loop {
+            let line = match self.readline.readline("> ") {
+                Ok(line) => line,
+                Err(ReadlineError::Interrupted) if self.screen.wants_password() => String::new(),
+                Err(ReadlineError::Interrupted) => return Some(Typed::Interrupt),
+                Err(_) => return None,
+            };
+            if self.screen.wants_password() {
+                self.screen.give_password(line);
+            } else if line.len() as u64 > MAX_LINE_BYTES {
+                self.screen
+                    .show_notice("That is over the limit of 1 MiB, and was not sent.");
+            } else {
+                self.remember(&line);
+                return Some(Typed::Line(line.replace("\\\n", "\n")));
+            }
+        }
+    }
+
+    fn remember(&mut self, line: &str) {
+        let added = self.readline.add_history_entry(self.secrets.redact(line));
+        if let Err(error) = added.and_then(|_| self.readline.append_history(&self.history)) {
+            tracing::debug!("the console's history was not saved: {error}");
+        }
+    }
+}
+
+/// Makes Ctrl-C clear a line that has been begun, as in a shell.
+struct ClearFirst(Arc<Screen>);
+
+impl ConditionalEventHandler for ClearFirst {
+    fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let clears = !context.line().is_empty() && !self.0.wants_password();
+        clears.then_some(Cmd::Kill(rustyline::Movement::WholeBuffer))
+    }
+}
+
+struct Helper {
+    screen: Arc<Screen>,
+    commands: CommandNames,
+    files: FilenameCompleter,
+}
+
+impl rustyline::Helper for Helper {}
+
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl Completer for Helper {
+    type Candidate = Pair;
+
+    fn complete(
+        &self,
+        line: &str,
+        position: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        let begun = line
+            .strip_prefix('/')
+            .filter(|_| !self.screen.wants_password());
+        match begun {
+            Some(rest) if rest.starts_with("attach ") => self.files.complete_path(line, position),
+            Some(start) if position == line.len() => {
+                let mut names = (self.commands)();
+                names.extend(OWN_COMMANDS.map(str::to_owned));
+                names.retain(|name| name.starts_with(start));
+                names.sort();
+                names.dedup();
+                let pair = |name| Pair {
+                    display: format!("/{name}"),
+                    replacement: format!("/{name} "),
+                };
+                Ok((0, names.into_iter().map(pair).collect()))
+            }
+            _ => Ok((0, Vec::new())),
+        }
+    }
+}
+
+impl Validator for Helper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        if context.input().ends_with('\\') && !self.screen.wants_password() {
+            return Ok(ValidationResult::Incomplete);
+        }
+        Ok(ValidationResult::Valid(None))
+    }
+}
+
+impl Highlighter for Helper {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        if self.screen.wants_password() {
+            "*".repeat(line.width()).into()
+        } else {
+            line.into()
+        }
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, _: CmdKind) -> bool {
+        self.screen.wants_password()
+    }
+}
