@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
-use crate::support::{assert_contains_all, has_program, patiently};
+use crate::support::{assert_contains_all, has_program, patiently, wait_until};
 use crate::world::{USER, World};
 
 const UP: &str = "\x1b[A";
@@ -182,7 +182,12 @@ async fn a_password_goes_to_sudo_and_nowhere_else() {
     let command = "cat; sudo echo ro''ot";
     let cases = [
         ("one", format!("{PASSWORD}\r"), r#""output":"root"#),
-        ("two", "CANARY wrong\r".to_owned(), "Sorry, try again"),
+        // Ctrl-R would show what follows, and Ctrl-W would keep a copy for Ctrl-Y.
+        (
+            "two",
+            "CANARY\x17\x15\x12CANARY wrong\r".to_owned(),
+            "sudo refused the password",
+        ),
         ("three", "CANARY\x03".to_owned(), "declined to give it"),
     ];
     for (word, keys, result) in cases {
@@ -196,6 +201,8 @@ async fn a_password_goes_to_sudo_and_nowhere_else() {
         terminal.press(&keys).await;
         terminal.shows(result).await;
     }
+    terminal.press("\x19nothing kept\r").await;
+    terminal.shows("re: nothing kept").await;
     assert!(!String::from_utf8_lossy(&terminal.output).contains("CANARY"));
     terminal.press("\x04").await;
     terminal.has_left().await;
@@ -222,6 +229,33 @@ async fn a_password_goes_to_sudo_and_nowhere_else() {
         .output()
         .await;
     assert_eq!(String::from_utf8_lossy(&search.unwrap().stdout), "");
+}
+
+#[tokio::test]
+async fn a_command_cannot_reach_the_terminal_and_a_killed_one_leaves_no_password_behind() {
+    let world = world_with_sudo().await;
+    let Some(mut terminal) = Terminal::open(&world).await else {
+        return;
+    };
+    let reads_keyboard = json!({ "command": "read -r line </dev/tty" });
+    world
+        .model
+        .script("one", Script::call("terminal", reads_keyboard));
+    terminal.press("one\r").await;
+    terminal.shows("No such device").await;
+
+    let is_killed = json!({ "command": "sudo true; kill -KILL $$" });
+    world
+        .model
+        .script("two", Script::call("terminal", is_killed));
+    terminal.press("two\r").await;
+    terminal.shows("password to run").await;
+    terminal.press(&format!("{PASSWORD}\r")).await;
+    terminal.shows(r#"re: {"output":"","#).await;
+    wait_until("sudo to forget", async || {
+        !world.path("bin/ticket").exists()
+    })
+    .await;
 }
 
 #[tokio::test]

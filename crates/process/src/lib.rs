@@ -7,6 +7,6 @@ mod launch;
 mod sandbox;
 
 pub use capture::{Capture, Finished, finish, run};
-pub use group::{Group, mark_descendants};
+pub use group::{Group, detach, mark_descendants};
 pub use launch::{CRLF, Launch, NO_SHEBANG, Server, bash};
 pub use sandbox::{Sandbox, SandboxError};

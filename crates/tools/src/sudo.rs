@@ -1,5 +1,6 @@
 //! Lets a command use `sudo`, which must never wait for a password on the gateway's own terminal.
 
+use std::process::Stdio;
 use std::time::Duration;
 
 use lanegate_core::Secret;
@@ -17,16 +18,35 @@ const NEVER_PROMPT: &str = r#"sudo() { command sudo -n "$@"; }"#;
 /// The password is read before the model's command begins, and that gets no input. `sudo` remembers
 /// it until the command ends. The trap also keeps the shell from replacing itself with `sudo`, which
 /// would then have another parent, and ask again.
-const AUTHENTICATE: &str =
-    "command sudo -S -p '' -v || exit; exec </dev/null; trap 'command sudo -k' EXIT";
+const AUTHENTICATE: &str = "command sudo -S -p '' -v || { echo 'sudo refused the password, so nothing was run'; exit 1; }; \
+     exec </dev/null; trap 'command sudo -k' EXIT";
 
 /// What one command needs for its use of `sudo`.
 pub(crate) enum Sudo {
     Unused,
     NeedsNoPassword,
-    Password(Secret),
+    Password(Password),
     /// With the reason. The command still runs, because some uses may need no password.
     Unavailable(String),
+}
+
+/// A password that a command is about to use. Dropping it makes `sudo` forget it, which the
+/// command's own trap does not if the command is killed.
+pub(crate) struct Password {
+    secret: Secret,
+    forget: Launch,
+}
+
+impl Drop for Password {
+    fn drop(&mut self) {
+        let mut forget = self.forget.command();
+        forget
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // The runtime reaps it. If it cannot start, sudo forgets after its own time limit.
+        let _ = forget.spawn();
+    }
 }
 
 impl Sudo {
@@ -43,9 +63,17 @@ impl Sudo {
             return Self::NeedsNoPassword;
         }
         match host.ask_sudo_password(command).await {
-            Ok(password) => Self::Password(password),
-            Err(reason) => Self::Unavailable(format!("sudo needs a password. {reason}")),
+            Ok(secret) => Self::Password(Password {
+                secret,
+                forget: in_shell("sudo -k", workspace),
+            }),
+            Err(reason) => Self::Unavailable(format!("sudo may need a password. {reason}")),
         }
+    }
+
+    /// Such a command keeps the gateway's terminal, because `sudo` remembers a password for that.
+    pub(crate) fn has_password(&self) -> bool {
+        matches!(self, Self::Password(_))
     }
 
     /// The shell's commands that go before the model's.
@@ -60,7 +88,7 @@ impl Sudo {
     /// The line that [`prelude`](Self::prelude) reads, if any.
     pub(crate) fn input(&self) -> String {
         match self {
-            Self::Password(password) => format!("{}\n", password.expose()),
+            Self::Password(password) => format!("{}\n", password.secret.expose()),
             _ => String::new(),
         }
     }
@@ -74,15 +102,22 @@ fn uses_sudo(line: &str) -> bool {
     })
 }
 
-async fn needs_password(workspace: &Workspace) -> bool {
-    let launch = Launch {
+fn in_shell(script: &str, workspace: &Workspace) -> Launch {
+    Launch {
         program: lanegate_process::bash().into(),
-        args: vec!["-c".to_owned(), "sudo -n -v".to_owned()],
+        args: vec!["-c".to_owned(), script.to_owned()],
         folder: workspace.root.clone(),
         env: workspace.env.clone(),
+    }
+}
+
+async fn needs_password(workspace: &Workspace) -> bool {
+    let mut probe = in_shell("sudo -n -v", workspace).command();
+    let start = move || {
+        lanegate_process::detach(&mut probe)?;
+        Group::spawn(probe)
     };
-    let Ok(Ok(group)) = tokio::task::spawn_blocking(move || Group::spawn(launch.command())).await
-    else {
+    let Ok(Ok(group)) = tokio::task::spawn_blocking(start).await else {
         return false;
     };
     let finished = lanegate_process::finish(group, b"", PROBE_DEADLINE, 1000).await;

@@ -72,7 +72,9 @@ impl Terminal {
             format!("The command cannot start in {}: {cause}", folder.display())
         };
         let sandbox = workspace.sandbox.clone();
-        let started = tokio::task::spawn_blocking(move || start(&launch, sandbox)).await;
+        let keeps_terminal = sudo.has_password();
+        let started =
+            tokio::task::spawn_blocking(move || start(&launch, sandbox, keeps_terminal)).await;
         let (group, _scratch) = started
             .map_err(|error| cannot_start(&error))?
             .map_err(|error| cannot_start(&error))?;
@@ -104,9 +106,17 @@ impl Terminal {
 }
 
 /// Starts the command, in the sandbox if there is one. This blocks.
-fn start(launch: &Launch, sandbox: Option<Sandbox>) -> Result<(Group, Scratch), SandboxError> {
+fn start(
+    launch: &Launch,
+    sandbox: Option<Sandbox>,
+    keeps_terminal: bool,
+) -> Result<(Group, Scratch), SandboxError> {
     let mut command = launch.command();
-    lanegate_process::mark_descendants(&mut command);
+    if keeps_terminal {
+        lanegate_process::mark_descendants(&mut command);
+    } else {
+        lanegate_process::detach(&mut command)?;
+    }
     let Some(mut sandbox) = sandbox else {
         return Ok((Group::spawn(command)?, Scratch(None)));
     };

@@ -1,35 +1,31 @@
 //! The line editor. It runs on a thread of its own, because a read cannot be cancelled.
 
 use std::borrow::Cow;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanegate_assembly::error::Result;
 use lanegate_util::Secrets;
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustix::termios::{Termios, tcgetattr};
 use rustyline::completion::{Completer, FilenameCompleter, Pair};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{
-    Cmd, ColorMode, CompletionType, ConditionalEventHandler, Config, Context, Event, EventContext,
-    EventHandler, KeyCode, KeyEvent, Modifiers, RepeatCount,
-};
+use rustyline::{ColorMode, CompletionType, Config, Context};
 use tokio::sync::mpsc;
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::Screen;
-use super::{Lines, MAX_LINE_BYTES, Typed};
+use super::{Lines, MAX_LINE_BYTES, Typed, keys};
 
 const HISTORY_FILE: &str = "console_history";
 const HISTORY_ENTRIES: usize = 1000;
 const OWN_COMMANDS: [&str; 3] = ["attach", "exit", "quit"];
 /// On these, the editor would read plain lines, and show a password.
 const SIMPLE_TERMINALS: [&str; 3] = ["dumb", "cons25", "emacs"];
-const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l";
 
 type CommandNames = Box<dyn Fn() -> Vec<String> + Send>;
 type Readline = rustyline::Editor<Helper, FileHistory>;
@@ -65,7 +61,7 @@ impl Editor {
             commands,
             files: FilenameCompleter::new(),
         };
-        let mut readline = readline(helper).map_err(io::Error::other)?;
+        let mut readline = readline(helper, &editor.modes).map_err(io::Error::other)?;
         let printer = readline
             .create_external_printer()
             .map_err(io::Error::other)?;
@@ -102,15 +98,11 @@ impl Drop for Editor {
     fn drop(&mut self) {
         self.is_closed.store(true, Ordering::Relaxed);
         self.screen.set_printer(None);
-        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.modes);
-        let mut output = io::stdout();
-        let _ = output.write_all(END_BRACKETED_PASTE);
-        let _ = output.write_all(b"\r\x1b[K");
-        let _ = output.flush();
+        keys::leave_raw_mode(&self.modes);
     }
 }
 
-fn readline(helper: Helper) -> rustyline::Result<Readline> {
+fn readline(helper: Helper, modes: &Termios) -> rustyline::Result<Readline> {
     let config = Config::builder()
         .max_history_size(HISTORY_ENTRIES)?
         .history_ignore_space(true)
@@ -119,13 +111,8 @@ fn readline(helper: Helper) -> rustyline::Result<Readline> {
         .color_mode(ColorMode::Forced)
         .build();
     let mut readline = Readline::with_config(config)?;
-    let clear_first = ClearFirst(helper.screen.clone());
+    keys::bind(&mut readline, &helper.screen, modes);
     readline.set_helper(Some(helper));
-    readline.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-    readline.bind_sequence(
-        KeyEvent::ctrl('C'),
-        EventHandler::Conditional(Box::new(clear_first)),
-    );
     Ok(readline)
 }
 
@@ -163,16 +150,6 @@ impl Keyboard {
         if let Err(error) = added.and_then(|_| self.readline.append_history(&self.history)) {
             tracing::debug!("the console's history was not saved: {error}");
         }
-    }
-}
-
-/// Makes Ctrl-C clear a line that has been begun, as in a shell.
-struct ClearFirst(Arc<Screen>);
-
-impl ConditionalEventHandler for ClearFirst {
-    fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
-        let clears = !context.line().is_empty() && !self.0.wants_password();
-        clears.then_some(Cmd::Kill(rustyline::Movement::WholeBuffer))
     }
 }
 

@@ -3,6 +3,7 @@
 mod attach;
 mod chats;
 mod editor;
+mod keys;
 mod markdown;
 mod piped;
 mod screen;

@@ -100,6 +100,11 @@ impl Screen {
     }
 }
 
+/// Changes the mark with which the gateway's own lines begin, so that the agent cannot forge one.
+fn unlike_notices(reply: &str) -> String {
+    reply.trim_end().replace("· ", "∙ ")
+}
+
 #[async_trait]
 impl Adapter for Screen {
     fn account(&self) -> Account {
@@ -121,7 +126,7 @@ impl Adapter for Screen {
             markdown::render(&text, self.has_styles && message.kind() == SendKind::Reply)
         };
         match message.kind() {
-            SendKind::Reply => self.print(format!("{}\n\n", text.trim_end())),
+            SendKind::Reply => self.print(format!("{}\n\n", unlike_notices(&text))),
             _ => self.show_notice(&text),
         }
         Ok(Receipt::default())
@@ -167,7 +172,7 @@ impl LocalTerminal for Screen {
         let (sender, receiver) = oneshot::channel();
         *self.password.lock() = Some(sender);
         self.show_notice(&format!(
-            "{prompt}\nType it below, where it is hidden. An empty line declines."
+            "{prompt}\nType it below, where it is hidden. Ctrl-U clears the line, and an empty line declines."
         ));
         receiver.await.ok().flatten()
     }

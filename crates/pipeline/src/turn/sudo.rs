@@ -24,7 +24,7 @@ pub(super) async fn ask_password(host: &Host, command: &str) -> Result<Secret, S
     let mut request = Request::open(host, command);
     // As with an approval, the person must see all that will run.
     let prompt = format!(
-        "sudo needs your password to run: {}",
+        "sudo may need your password to run: {}",
         host.services.settings.masked(command)
     );
     let (outcome, result) = match timeout(PATIENCE, terminal.ask_password(&prompt)).await {
