@@ -205,13 +205,34 @@ paths:
       responses:
         "200": { description: It is on disk. }
         default: { $ref: "#/components/responses/Problem" }
+  /dashboard/status:
+    get:
+      operationId: dashboardStatus
+      summary: What is failing right now, in `troubles`, and how many things wait for the operator, in `waiting`.
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
   /dashboard/state:
     get:
       operationId: dashboardState
-      summary: All that the dashboard shows.
+      summary: The overview's accounts, figures, lanes and hooks.
       parameters:
-        - { name: chat, in: query, schema: { type: string } }
-        - { name: user, in: query, schema: { type: string } }
+        - $ref: "#/components/parameters/Profile"
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/messages:
+    get:
+      operationId: dashboardSearch
+      summary: Up to 50 messages that match, newest first, in `hits`. There may be more until `next` is null, even after an empty page.
+      parameters:
+        - { name: words, in: query, description: "Up to 32 words, which must all be in a message or in an answer.", schema: { type: string } }
+        - $ref: "#/components/parameters/Who"
+        - { name: chat, in: query, description: "A chat's id.", schema: { type: string } }
+        - { name: outcome, in: query, description: "As in `lanegate why`.", schema: { type: string } }
+        - $ref: "#/components/parameters/Since"
+        - $ref: "#/components/parameters/Until"
+        - { name: from, in: query, description: "The `next` of the page before.", schema: { type: string } }
       responses:
         "200": { $ref: "#/components/responses/Object" }
         default: { $ref: "#/components/responses/Problem" }
@@ -221,6 +242,87 @@ paths:
       summary: One message, as `lanegate why --json` gives it.
       parameters:
         - { name: inbox_id, in: path, required: true, schema: { type: integer, format: int64 } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/transcript:
+    get:
+      operationId: dashboardTranscript
+      summary: Up to 100 entries of a session or a hand-off, oldest first, in `lines`. By default they are the latest.
+      parameters:
+        - { name: session, in: query, description: "A session's id. Give this or `handoff`.", schema: { type: string } }
+        - { name: handoff, in: query, description: "A hand-off's id.", schema: { type: string } }
+        - { name: before, in: query, description: "Only the entries before the one with this id.", schema: { type: integer, format: int64 } }
+        - { name: from, in: query, description: "The entries from this id on.", schema: { type: integer, format: int64 } }
+        - { name: around, in: query, description: "The entries around this one.", schema: { type: integer, format: int64 } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/people:
+    get:
+      operationId: dashboardPeople
+      summary: The oldest 50 pairing requests, and 50 people with their access, bans and budgets.
+      parameters:
+        - $ref: "#/components/parameters/Who"
+        - { name: group, in: query, description: "`listed` means named in the config.", schema: { type: string, enum: [everyone, listed, paired, banned] } }
+        - { name: after, in: query, description: "The `next` of the page before.", schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/people/revoke:
+    post:
+      operationId: dashboardRevoke
+      summary: Ends a person's pairing on one account, or on all of the platform's.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [platform, user_id]
+              additionalProperties: false
+              properties:
+                platform: { $ref: "#/components/schemas/Id" }
+                user_id: { $ref: "#/components/schemas/Id" }
+                account: { $ref: "#/components/schemas/OptionalId" }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/people/ban:
+    post:
+      operationId: dashboardBan
+      summary: Bans a person whom the gateway knows. Without `seconds`, it is for good.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [platform, user_id]
+              additionalProperties: false
+              properties:
+                platform: { $ref: "#/components/schemas/Id" }
+                user_id: { $ref: "#/components/schemas/Id" }
+                seconds: { type: integer, minimum: 1, maximum: 4294967295, nullable: true }
+                reason: { type: string, description: The first 500 characters are kept. }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/people/unban:
+    post:
+      operationId: dashboardUnban
+      summary: Lifts a ban.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [platform, user_id]
+              additionalProperties: false
+              properties:
+                platform: { $ref: "#/components/schemas/Id" }
+                user_id: { $ref: "#/components/schemas/Id" }
       responses:
         "200": { $ref: "#/components/responses/Object" }
         default: { $ref: "#/components/responses/Problem" }
@@ -234,11 +336,93 @@ paths:
       responses:
         "200": { $ref: "#/components/responses/Object" }
         default: { $ref: "#/components/responses/Problem" }
+  /dashboard/pairing/{platform}/{request_id}/deny:
+    post:
+      operationId: dashboardDeny
+      summary: Denies a pairing request.
+      parameters:
+        - { name: platform, in: path, required: true, schema: { type: string } }
+        - { name: request_id, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/desk:
+    get:
+      operationId: dashboardDesk
+      summary: Up to 200 open hand-offs and 200 waiting approvals, beginning with those that have waited the longest.
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/handoffs/{id}/answer:
+    post:
+      operationId: dashboardAnswerHandoff
+      summary: Sends an answer from staff to a hand-off's person.
+      parameters:
+        - { name: id, in: path, required: true, schema: { type: string } }
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties:
+                text: { $ref: "#/components/schemas/Text" }
+                idempotency_key: { $ref: "#/components/schemas/OptionalId" }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/handoffs/{id}/close:
+    post:
+      operationId: dashboardCloseHandoff
+      summary: Returns a conversation to the agent, and tells both sides.
+      parameters:
+        - { name: id, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/approvals/{request_id}/approve:
+    post:
+      operationId: dashboardApproveCall
+      summary: Approves a tool call for this one time.
+      parameters:
+        - { name: request_id, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/approvals/{request_id}/deny:
+    post:
+      operationId: dashboardDenyCall
+      summary: Denies a tool call.
+      parameters:
+        - { name: request_id, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/outbox:
+    get:
+      operationId: dashboardOutbox
+      summary: Up to 50 sends that are being retried, are held or were given up, latest first.
+      parameters:
+        - { name: before, in: query, description: "The `next` of the page before.", schema: { type: integer, format: int64 } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/outbox/retry:
+    post:
+      operationId: dashboardRetryAll
+      summary: Makes every undelivered send due now.
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
   /dashboard/outbox/{id}/retry:
     post:
       operationId: dashboardRetry
       summary: Makes an undelivered send due now.
-      parameters: [{ $ref: "#/components/parameters/SendId" }]
+      parameters:
+        - $ref: "#/components/parameters/SendId"
       responses:
         "200": { $ref: "#/components/responses/Object" }
         default: { $ref: "#/components/responses/Problem" }
@@ -246,7 +430,74 @@ paths:
     post:
       operationId: dashboardDrop
       summary: Gives an undelivered send up.
-      parameters: [{ $ref: "#/components/parameters/SendId" }]
+      parameters:
+        - $ref: "#/components/parameters/SendId"
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/schedules:
+    get:
+      operationId: dashboardSchedules
+      summary: The schedules and the oldest reminders, up to 500 in all, as `lanegate schedules --json` gives them.
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/schedules/{name}/run:
+    post:
+      operationId: dashboardRunSchedule
+      summary: Runs a schedule or a reminder now.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/schedules/{name}/pause:
+    post:
+      operationId: dashboardPauseSchedule
+      summary: Stops its runs.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/schedules/{name}/resume:
+    post:
+      operationId: dashboardResumeSchedule
+      summary: Ends a pause.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/schedules/{name}/remove:
+    post:
+      operationId: dashboardRemoveSchedule
+      summary: Deletes a reminder.
+      parameters:
+        - { name: name, in: path, required: true, schema: { type: string } }
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/spending:
+    get:
+      operationId: dashboardSpending
+      summary: Calls, tokens and cost by day and by model, and the 50 fullest budgets.
+      parameters:
+        - { name: days, in: query, description: "How many days, up to and including today.", schema: { type: integer, minimum: 1, maximum: 90, default: 30 } }
+        - $ref: "#/components/parameters/Profile"
+      responses:
+        "200": { $ref: "#/components/responses/Object" }
+        default: { $ref: "#/components/responses/Problem" }
+  /dashboard/audit:
+    get:
+      operationId: dashboardAudit
+      summary: Up to 50 entries of the audit log, latest first.
+      parameters:
+        - { name: user, in: query, description: "The id of the person who has decided, or whom it concerns.", schema: { type: string } }
+        - { name: action, in: query, description: "The start of the action's name.", schema: { type: string } }
+        - $ref: "#/components/parameters/Since"
+        - $ref: "#/components/parameters/Until"
+        - { name: before, in: query, description: "The `next` of the page before.", schema: { type: integer, format: int64 } }
       responses:
         "200": { $ref: "#/components/responses/Object" }
         default: { $ref: "#/components/responses/Problem" }
@@ -269,6 +520,10 @@ components:
         For 7 days, a request to the same chat with the same key does nothing again, whatever its text. The body's
         `idempotency_key` comes before this.
       schema: { type: string, minLength: 1, maxLength: 256 }
+    Profile: { name: profile, in: query, description: Only this profile's figures., schema: { type: string } }
+    Who: { name: who, in: query, description: "A person's id, or a part of their name or @handle.", schema: { type: string } }
+    Since: { name: since, in: query, description: From this time on., schema: { type: string, format: date-time } }
+    Until: { name: until, in: query, description: Before this time., schema: { type: string, format: date-time } }
     SendId: { name: id, in: path, required: true, schema: { type: integer, format: int64 } }
   requestBodies:
     Foreign:

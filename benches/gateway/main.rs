@@ -4,6 +4,7 @@
 //! `churn` takes 20 minutes, so it runs only when you name it.
 
 mod cases;
+mod dashboard;
 mod gateway;
 mod layers;
 mod stand_in;
@@ -13,8 +14,16 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 8] = [
-    "restart", "load", "layers", "sessions", "waiting", "parked", "timers", "flood",
+const DEFAULT_CASES: [&str; 9] = [
+    "restart",
+    "load",
+    "layers",
+    "sessions",
+    "waiting",
+    "parked",
+    "timers",
+    "flood",
+    "dashboard",
 ];
 
 /// This uses one thread, to leave the other cores to the gateway.
@@ -39,6 +48,7 @@ async fn main() -> Result {
             "parked" => cases::parked().await?,
             "timers" => timers::report().await?,
             "flood" => cases::flood().await?,
+            "dashboard" => dashboard::report().await?,
             "churn" => cases::churn().await?,
             _ => {
                 return Err(

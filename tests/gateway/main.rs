@@ -22,7 +22,6 @@ mod approvals;
 mod authoring;
 mod background;
 mod backup;
-mod browser;
 mod busy;
 mod buttons;
 mod canaries;

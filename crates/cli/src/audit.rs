@@ -4,9 +4,9 @@ use std::path::Path;
 
 use lanegate_assembly::assemble::timezone_of;
 use lanegate_assembly::error::Result;
-use lanegate_server::views::json_time;
+use lanegate_server::views;
 use lanegate_store::{AuditEntry, AuditFilter, Store};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::dates::Range;
 use crate::report::{Report, csv_text, time};
@@ -43,7 +43,9 @@ pub(crate) async fn audit(store: &Store, home: &Path, args: Args) -> Result<Repo
     let limit = args.limit.unwrap_or(if args.csv { u32::MAX } else { 100 });
     let entries = store.audit_log(filter, limit).await?;
     if args.json {
-        return Ok(Report::json(entries.iter().map(to_json).collect::<Value>()));
+        return Ok(Report::json(
+            entries.iter().map(views::audit_entry).collect::<Value>(),
+        ));
     }
     if args.csv {
         let headings = ["at", "action", "by", "about", "detail"].map(str::to_owned);
@@ -76,16 +78,4 @@ fn row(entry: &AuditEntry) -> [String; 5] {
             .unwrap_or_default(),
         entry.detail.clone(),
     ]
-}
-
-fn to_json(entry: &AuditEntry) -> Value {
-    let subject = entry.subject.as_ref();
-    json!({
-        "at": json_time(entry.at),
-        "action": entry.action,
-        "by": entry.actor,
-        "platform": subject.map(|person| &person.platform),
-        "user_id": subject.map(|person| &person.user_id),
-        "detail": entry.detail,
-    })
 }

@@ -6,11 +6,10 @@ use std::time::Duration;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::assemble::assemble;
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_hooks::HookContext;
-use lanegate_server::views::json_time;
+use lanegate_server::views;
 use lanegate_store::{Actor, Handoff, Store};
 use lanegate_util::Millis;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::offline;
 use crate::report::{Report, time};
@@ -47,7 +46,9 @@ pub(crate) fn handoffs(extensions: Extensions, home: &Path, args: Args) -> Resul
 async fn list(store: &Store, as_json: bool) -> Result<Report> {
     let open = store.handoffs(Millis::FOREVER, MAX_LISTED).await?;
     if as_json {
-        return Ok(Report::json(open.iter().map(to_json).collect::<Value>()));
+        return Ok(Report::json(
+            open.iter().map(views::handoff).collect::<Value>(),
+        ));
     }
     let mut report = Report::default();
     report.listing(
@@ -78,21 +79,9 @@ fn close(extensions: Extensions, home: &Path, id: &str) -> Result<Report> {
                 "no open hand-off has the id {id}; `lanegate handoffs` lists them"
             ));
         };
-        match services.desk() {
-            Some(desk) => {
-                // A plugin that is still starting may have a send hook.
-                services.hooks.all_ready(Duration::MAX).await;
-                let hook_context = HookContext::without_message(open.source.profile());
-                desk.close(&hook_context, &open, Actor::CommandLine).await?
-            }
-            // Without [handoff], the agent has been answering anyway.
-            None => {
-                services
-                    .store
-                    .close_handoff(open, Actor::CommandLine, Vec::new())
-                    .await?
-            }
-        };
+        // A plugin that is still starting may have a send hook.
+        services.hooks.all_ready(Duration::MAX).await;
+        services.hand_back(open, Actor::CommandLine).await?;
         Ok(Report::line(format!(
             "The conversation of #{id} is back with the agent."
         )))
@@ -110,15 +99,4 @@ fn row(handoff: &Handoff) -> [String; 7] {
         handoff.waits_from.map_or("-".to_owned(), time),
         handoff.reason.clone(),
     ]
-}
-
-fn to_json(handoff: &Handoff) -> Value {
-    json!({
-        "id": handoff.id,
-        "source": handoff.source,
-        "session_key": handoff.key,
-        "reason": handoff.reason,
-        "opened_at": json_time(handoff.opened_at),
-        "waits_since": handoff.waits_from.map(json_time),
-    })
 }

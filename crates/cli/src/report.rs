@@ -151,7 +151,7 @@ pub(crate) fn csv_text(text: &str) -> String {
 
 /// Formats a time as RFC 3339, to the second.
 pub(crate) fn time(at: Millis) -> String {
-    humantime::format_rfc3339_seconds(at.min(Millis::FOREVER).into()).to_string()
+    lanegate_server::views::to_the_second(at)
 }
 
 /// Formats `text: detail`, or only `text` if there is no detail.

@@ -8,9 +8,10 @@ use lanegate_assembly::assemble::assemble;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::RunKind;
 use lanegate_schedules::{Schedule, local_time};
-use lanegate_store::{PausedBy, Store, StoredSchedule};
+use lanegate_server::views;
+use lanegate_store::{Store, StoredSchedule};
 use lanegate_util::{Millis, did_you_mean, excerpt};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::report::{Report, time};
 
@@ -81,7 +82,9 @@ impl Schedules<'_> {
             }
         }
         if as_json {
-            return Ok(Report::json(all.iter().map(to_json).collect::<Value>()));
+            return Ok(Report::json(
+                all.iter().map(views::schedule).collect::<Value>(),
+            ));
         }
         let mut report = Report::default();
         report.listing(
@@ -172,16 +175,6 @@ impl Schedules<'_> {
     }
 }
 
-fn state(stored: &StoredSchedule) -> &'static str {
-    match stored.paused_by {
-        Some(PausedBy::Operator) => "paused",
-        Some(PausedBy::Failures) => "failing",
-        None if stored.is_running => "running",
-        None if stored.next_at.is_some() => "waiting",
-        None => "new",
-    }
-}
-
 fn row(stored: &StoredSchedule) -> [String; 9] {
     let schedule = &stored.schedule;
     let local = |at: Millis| local_time(at, &schedule.zone());
@@ -190,45 +183,18 @@ fn row(stored: &StoredSchedule) -> [String; 9] {
         format!("{} #{id} {outcome}", local(at))
     });
     let mut to = schedule.source().route().to_string();
-    if let Some(user) = owner(schedule) {
+    if let Some(user) = views::reminder_owner(schedule) {
         to += &format!(", for {user}");
     }
     [
         stored.id.clone(),
         schedule.rule.to_string(),
         to,
-        state(stored).to_owned(),
+        views::schedule_state(stored).to_owned(),
         stored.next_at.map_or("-".to_owned(), local),
         last_run.unwrap_or("-".to_owned()),
         stored.runs.to_string(),
         stored.missed.to_string(),
         excerpt(&schedule.text, 30),
     ]
-}
-
-fn to_json(stored: &StoredSchedule) -> Value {
-    let schedule = &stored.schedule;
-    let last_run = stored
-        .last_run
-        .map(|(id, at)| json!({ "inbox_id": id, "at": time(at), "outcome": stored.last_outcome }));
-    json!({
-        "name": stored.id,
-        "kind": schedule.kind,
-        "when": schedule.rule.to_string(),
-        "timezone": schedule.timezone,
-        "route": schedule.source().route(),
-        "user_id": owner(schedule),
-        "text": schedule.text,
-        "state": state(stored),
-        "next_run": stored.next_at.map(time),
-        "last_run": last_run,
-        "runs": stored.runs,
-        "missed": stored.missed,
-        "failures": stored.failures,
-    })
-}
-
-fn owner(schedule: &Schedule) -> Option<&str> {
-    let is_reminder = schedule.kind == RunKind::Reminder;
-    schedule.source().user_id().filter(|_| is_reminder)
 }

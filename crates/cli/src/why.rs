@@ -196,7 +196,7 @@ fn send_row(message: &Explanation, send: &OutboxRow) -> [String; 4] {
     } else if let Some(error) = &send.error {
         result += &format!(": {error} (outbox row {})", send.id);
     }
-    let at = send.settled_at.unwrap_or(send.queued_at);
+    let at = send.settled_at.unwrap_or(send.first_queued_at);
     [
         offset(at.since(message.accepted_at)),
         format!("send {}", send.kind),

@@ -14,6 +14,9 @@ pub struct MessageContext {
     pub place: Place,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sender: Option<String>,
+    /// The sender's handle. It is only for searches, and no model sees it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
 }
 
 /// The part that seldom changes within a conversation.

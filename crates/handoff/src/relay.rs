@@ -1,10 +1,10 @@
 //! Passes what is said in a hand-off to the other side.
 
-use lanegate_core::{ChatType, Entry, File, InboxId, Reply, Role, SendKind, SessionSource};
+use lanegate_core::{ChatType, Entry, File, Reply, Role, SendKind, SessionSource};
 use lanegate_hooks::HookContext;
 use lanegate_outbox::Outgoing;
 use lanegate_settings::Notice;
-use lanegate_store::{Handoff, HandoffLine, PostKind, Speaker, StoreError, persistently};
+use lanegate_store::{Handoff, HandoffLine, Origin, PostKind, Speaker, StoreError, persistently};
 use lanegate_util::{Millis, fail_point};
 
 use crate::defuse::{defuse, defuse_mentions};
@@ -15,7 +15,7 @@ const MAX_UNSENT: u32 = 50;
 
 /// A message from either side, with the files that could be fetched.
 pub struct Said {
-    pub inbox_id: InboxId,
+    pub origin: Origin,
     pub text: String,
     pub files: Vec<File>,
 }
@@ -61,7 +61,7 @@ impl Desk<'_> {
         let outgoing = self.to_staff(handoff, PostKind::Relay, reply);
         let line = HandoffLine {
             handoff: handoff.clone(),
-            inbox_id: said.inbox_id,
+            origin: said.origin,
             speaker: Speaker::Person {
                 source: Box::new(source.clone()),
                 remind_at: self.settings.remind_after.map(|wait| Millis::now() + wait),
@@ -83,6 +83,10 @@ impl Desk<'_> {
         for file in &said.files {
             note += &format!("\n[File: {}]", file.name());
         }
+        let for_staff = self.notices().say(
+            Notice::StaffAnswered,
+            &[("id", &handoff.id), ("text", &defuse(&said.text))],
+        );
         let text = match handoff.source.chat_type() {
             // There is nobody else to ping.
             ChatType::Dm => said.text,
@@ -97,13 +101,18 @@ impl Desk<'_> {
         };
         let reply = said.files.into_iter().fold(words, Reply::with_file);
         let outgoing = Outgoing::new(SendKind::Reply, reply);
-        let sends = self.prepare(cx, handoff, vec![outgoing]).await;
+        let mut sends = self.prepare(cx, handoff, vec![outgoing]).await;
         if sends.is_empty() {
             return Ok(Relayed::Dropped);
         }
+        // Otherwise the staff in the chat would answer a second time.
+        if let Origin::Request(_) = said.origin {
+            let copy = self.to_staff(handoff, PostKind::Note, for_staff);
+            sends.extend(self.prepare(cx, handoff, vec![copy]).await);
+        }
         let line = HandoffLine {
             handoff: handoff.clone(),
-            inbox_id: said.inbox_id,
+            origin: said.origin,
             speaker: Speaker::Staff,
             entry: Some(Entry::new(Role::Assistant, note)),
             sends,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lanegate_core::BoxError;
-use lanegate_metrics::HookFailure;
+use lanegate_metrics::{HookFailure, HookName};
 use lanegate_util::{Millis, excerpt, panic_text};
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -119,9 +119,14 @@ impl Registry {
         let metrics = self.metrics();
         let mut step = hook_context.trace.open(&hook.name, Some(&plugin.name));
         let (result, took) = self.run_to_end(hook, hook_context, event, deadline).await;
+        let name = HookName {
+            profile: plugin.profile.clone(),
+            plugin: plugin.name.clone(),
+            hook: hook.name.clone(),
+        };
         let fault = match result {
             Ok(verdict) => {
-                metrics.hook_ran(&plugin.name, &hook.name, took, None);
+                metrics.hook_ran(name, took, None);
                 return Ok((verdict, step));
             }
             Err(fault) => fault,
@@ -149,7 +154,7 @@ impl Registry {
             detail,
             inbox_id: hook_context.inbox_id,
         };
-        metrics.hook_ran(&plugin.name, &hook.name, took, Some(failure));
+        metrics.hook_ran(name, took, Some(failure));
         self.notify_owner(hook, hook_context, &fault, denies);
         let was_cut = match fault {
             Fault::Died(..) | Fault::NotRunning(_) => true,

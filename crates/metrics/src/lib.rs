@@ -3,23 +3,21 @@
 //! Every label comes from the config or from a fixed list, so that no sender can add a series.
 
 mod families;
+mod hooks;
 mod symptoms;
-mod timeline;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Account, ApiCall, InboxId, Outcome, Platform, SessionSource, Step, Usage};
+use lanegate_core::{Account, ApiCall, Outcome, Platform, SessionSource, Step, Usage};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use self::families::Families;
+use self::hooks::Hooks;
+pub use self::hooks::{HookFailure, HookName, HookTally};
 use self::symptoms::Symptoms;
 pub use self::symptoms::{ProblemKind, Symptom};
-use self::timeline::Timeline;
-pub use self::timeline::{Interval, SLOT};
 
 /// A layer can give its steps any name, so only these are timed.
 const STAGES: [&str; 9] = [
@@ -34,36 +32,12 @@ const STAGES: [&str; 9] = [
     "approval",
 ];
 
-/// The name of a plugin, and the name of one of its hooks.
-type HookName = (Arc<str>, Arc<str>);
-
 /// Everything that one gateway has counted since it started.
 #[derive(Default)]
 pub struct Metrics {
     families: Families,
-    timeline: Mutex<Timeline>,
     symptoms: Mutex<Symptoms>,
-    hooks: Mutex<BTreeMap<HookName, HookTally>>,
-}
-
-/// The totals of one plugin's hook, for the dashboard.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct HookTally {
-    pub runs: u64,
-    pub failures: u64,
-    pub total_seconds: f64,
-    pub last_failure: Option<HookFailure>,
-    #[serde(skip)]
-    last_success: Millis,
-}
-
-/// A run of a hook that gave no verdict.
-#[derive(Clone, Debug, Serialize)]
-pub struct HookFailure {
-    pub at: Millis,
-    pub kind: &'static str,
-    pub detail: String,
-    pub inbox_id: Option<InboxId>,
+    hooks: Mutex<Hooks>,
 }
 
 /// The gauges, which are read at the moment of a scrape.
@@ -92,7 +66,6 @@ impl Metrics {
             .message_time
             .with_label_values(&[platform.as_str()])
             .observe(took.as_secs_f64());
-        self.timeline.lock().add(Millis::now(), outcome, took);
     }
 
     pub fn count_messages(&self, platform: &Platform, outcome: Outcome, count: usize) {
@@ -112,13 +85,8 @@ impl Metrics {
         }
     }
 
-    pub fn hook_ran(
-        &self,
-        plugin: &Arc<str>,
-        hook: &Arc<str>,
-        took: Duration,
-        failure: Option<HookFailure>,
-    ) {
+    pub fn hook_ran(&self, name: HookName, took: Duration, failure: Option<HookFailure>) {
+        let HookName { plugin, hook, .. } = &name;
         self.families
             .hook_time
             .with_label_values(&[plugin, hook])
@@ -129,16 +97,7 @@ impl Metrics {
                 .with_label_values(&[plugin, hook, failure.kind])
                 .inc();
         }
-        let mut hooks = self.hooks.lock();
-        let tally = hooks.entry((plugin.clone(), hook.clone())).or_default();
-        tally.runs += 1;
-        tally.total_seconds += took.as_secs_f64();
-        if failure.is_some() {
-            tally.failures += 1;
-            tally.last_failure = failure;
-        } else {
-            tally.last_success = Millis::now();
-        }
+        self.hooks.lock().add(name, took, failure);
     }
 
     /// Notes whether a model has answered.
@@ -151,19 +110,7 @@ impl Metrics {
     /// The latest failures of models, turns and hooks.
     pub fn symptoms(&self) -> Vec<Symptom> {
         let mut symptoms = self.symptoms.lock().list(Millis::now());
-        for ((plugin, hook), tally) in self.hooks.lock().iter() {
-            if let Some(failure) = &tally.last_failure {
-                symptoms.push(Symptom {
-                    kind: ProblemKind::PluginFailing,
-                    subject: plugin.to_string(),
-                    part: hook.to_string(),
-                    reason: failure.kind.to_owned(),
-                    at: failure.at,
-                    is_serious: true,
-                    model: None,
-                });
-            }
-        }
+        symptoms.extend(self.hooks.lock().symptoms());
         symptoms
     }
 
@@ -175,10 +122,7 @@ impl Metrics {
             | ProblemKind::ModelGone
             | ProblemKind::ModelDown => self.symptoms.lock().model_answered_at(subject, part),
             ProblemKind::TurnsFailing => self.symptoms.lock().turn_answered_at(subject),
-            ProblemKind::PluginFailing => {
-                let name = (subject.into(), part.into());
-                Some(self.hooks.lock().get(&name)?.last_success)
-            }
+            ProblemKind::PluginFailing => self.hooks.lock().worked_at(subject, part),
             // The outbox is the record of those.
             ProblemKind::SendsFailing => None,
         }
@@ -210,13 +154,14 @@ impl Metrics {
             .inc();
     }
 
-    /// The last half hour, oldest first.
-    pub fn timeline(&self) -> Vec<Interval> {
-        self.timeline.lock().until(Millis::now())
+    /// The runs of each hook since the last call.
+    pub fn take_hook_runs(&self) -> BTreeMap<HookName, HookTally> {
+        self.hooks.lock().take_runs()
     }
 
-    pub fn hook_tallies(&self) -> BTreeMap<HookName, HookTally> {
-        self.hooks.lock().clone()
+    /// The last failure of a hook that this process has seen.
+    pub fn last_hook_failure(&self, name: &HookName) -> Option<HookFailure> {
+        self.hooks.lock().last_failure(name)
     }
 
     /// Writes all metrics in Prometheus's text format.

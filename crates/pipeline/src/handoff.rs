@@ -6,7 +6,7 @@ use std::time::Duration;
 use lanegate_core::{Entry, File, MessageEvent, Outcome, Reply, Role, SendKind, SessionKey};
 use lanegate_handoff::{Desk, Near, Relayed, Said};
 use lanegate_media::title;
-use lanegate_store::{Handoff, StoreError};
+use lanegate_store::{Handoff, Origin, StoreError};
 use tokio::time::timeout;
 
 use crate::layers::media;
@@ -193,7 +193,7 @@ async fn fetch(job: &Job, message: &MessageEvent, text: &str) -> (Said, Vec<Stri
         }
     }
     let said = Said {
-        inbox_id: message.inbox_id(),
+        origin: Origin::Message(message.inbox_id()),
         text: text.trim().to_owned(),
         files,
     };

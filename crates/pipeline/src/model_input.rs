@@ -234,6 +234,7 @@ pub(crate) fn context(message: &MessageEvent, timezone: &TimeZone) -> MessageCon
             .or(source.user_id())
             .filter(|_| !message.is_internal())
             .map(safe_name),
+        handle: source.user_handle().map(safe_name),
     }
 }
 

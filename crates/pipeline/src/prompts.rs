@@ -137,6 +137,8 @@ impl Prompt {
 pub(crate) struct State {
     /// Each button's token, and the answer that it stands for.
     pub(crate) buttons: Vec<(String, UserAnswer)>,
+    /// For an approval, the call exactly as its chat is shown it.
+    pub(crate) action: String,
     pub(crate) sent_at: Option<Millis>,
     pub(crate) is_nudged: bool,
     /// Set if the platform can change the prompt's message.
@@ -308,6 +310,27 @@ impl Prompts {
         Ok(())
     }
 
+    /// Reads from the store which prompts have been decided outside their chats, perhaps on another
+    /// node.
+    pub async fn learn_decisions(&self, store: &Store) -> Result<(), StoreError> {
+        let stored = self.open().into_iter().filter(|prompt| prompt.is_stored);
+        let askers: Vec<_> = stored
+            .map(|prompt| (prompt.asker.inbox_id(), prompt.request_id.clone()))
+            .collect();
+        if askers.is_empty() {
+            return Ok(());
+        }
+        for (request_id, decision) in store.decisions(askers).await? {
+            if let Some(prompt) = self.find(&request_id)
+                && !prompt.is_being_answered()
+                && let Ok(decision) = serde_json::from_str(&decision)
+            {
+                prompt.decide(decision);
+            }
+        }
+        Ok(())
+    }
+
     /// The id of an approval that the sender's turn waits for, and of which they should be reminded.
     pub(crate) fn due_nudge(&self, message: &MessageEvent) -> Option<String> {
         for prompt in self.open() {
@@ -343,7 +366,7 @@ impl Prompts {
         self.0.lock().retain(|other| !Arc::ptr_eq(other, prompt));
     }
 
-    fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
+    pub(crate) fn find(&self, request_id: &str) -> Option<Arc<Prompt>> {
         self.open()
             .into_iter()
             .find(|prompt| prompt.request_id == request_id)

@@ -42,8 +42,8 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
         if let Err(error) = shared.store.prune(Millis::now()).await {
             tracing::warn!("old records were not pruned: {error}");
         }
-        if let Err(error) = tend_records(&shared).await {
-            tracing::warn!("transcripts were not pruned or indexed: {error}");
+        if let Err(error) = prune_records(&shared).await {
+            tracing::warn!("transcripts were not pruned: {error}");
         }
         if shared.scope == Scope::gateway()
             && let Err(error) = prune_requests(&shared).await
@@ -54,8 +54,8 @@ pub(crate) async fn prune(shared: Arc<Shared>) {
     }
 }
 
-/// Deletes the transcripts that are past `records.keep`, and indexes the rest for searches.
-async fn tend_records(shared: &Shared) -> Result<(), StoreError> {
+/// Deletes the transcripts that are past `records.keep`.
+async fn prune_records(shared: &Shared) -> Result<(), StoreError> {
     let (keep, copies) = {
         let settings = &shared.services().settings;
         (settings.keep_records, settings.transcript_copies.clone())
@@ -64,7 +64,7 @@ async fn tend_records(shared: &Shared) -> Result<(), StoreError> {
         shared.store.prune_records(Millis::now() - keep).await?;
         remove_old_files(&copies, keep).await;
     }
-    shared.store.update_index().await
+    Ok(())
 }
 
 /// Deletes the old webhook requests that no adapter will ingest. The others are left to their

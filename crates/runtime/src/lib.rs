@@ -9,6 +9,7 @@ mod cluster;
 mod connection;
 mod data;
 mod delivery;
+mod figures;
 mod follow_ups;
 mod handle;
 mod host;

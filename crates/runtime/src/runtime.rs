@@ -19,7 +19,7 @@ use crate::accounts::Accounts;
 use crate::host::PluginHost;
 use crate::shared::Shared;
 use crate::work::Work;
-use crate::{Handle, cluster, housekeeping, shutdown, timers};
+use crate::{Handle, cluster, figures, housekeeping, shutdown, timers};
 
 /// How often tasks look at the store. Other processes write to it too, and send no wake-up.
 pub(crate) const POLL: Duration = Duration::from_secs(1);
@@ -161,6 +161,8 @@ impl Runtime {
         tasks.spawn(housekeeping::watch_clock(shared.clone()));
         tasks.spawn(housekeeping::prune(shared.clone()));
         tasks.spawn(housekeeping::prune_media(shared.clone()));
+        tasks.spawn(figures::update_indexes(shared.clone()));
+        tasks.spawn(figures::keep_saving_hook_runs(shared.clone()));
         let stack = stack(&shared.services().settings, slots);
         let work = Work {
             shared: shared.clone(),
@@ -279,6 +281,7 @@ impl Runtime {
         }
         shutdown::stop_in_order(&self.shared).await;
         self.tasks.shutdown().await;
+        figures::save_hook_runs(&self.shared);
         if self.shared.accounts.membership().is_none() {
             self.store().end_run(self.shared.scope.clone()).await?;
         }

@@ -91,6 +91,9 @@ impl Scheduler {
         if let Err(error) = services.prompts.learn_deliveries(&services.store).await {
             tracing::error!("cannot read whether prompts were delivered: {error}");
         }
+        if let Err(error) = services.prompts.learn_decisions(&services.store).await {
+            tracing::error!("cannot read whether prompts were decided: {error}");
+        }
         let messages = parked::with_turns_of(services, &self.feed, page).await;
         self.start(messages, &permits);
         Ok(has_more)

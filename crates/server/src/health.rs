@@ -57,11 +57,11 @@ impl StoreCheck {
 }
 
 pub(crate) struct HealthReport {
-    store_fault: Option<String>,
-    accounts: Vec<(Account, Option<Health>)>,
-    is_stopping: bool,
+    pub(crate) store_fault: Option<String>,
+    pub(crate) accounts: Vec<(Account, Option<Health>)>,
+    pub(crate) is_stopping: bool,
     /// These never change the status. Taking a node out of service would not mend them.
-    problems: Vec<Problem>,
+    pub(crate) problems: Vec<Problem>,
 }
 
 impl App {

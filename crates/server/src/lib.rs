@@ -6,6 +6,7 @@
 mod alerts;
 mod connections;
 mod dashboard;
+mod files;
 mod guard;
 mod health;
 mod messages;
@@ -103,22 +104,15 @@ fn public_routes(app: Arc<App>) -> Router {
 fn all_routes(app: Arc<App>) -> Router {
     let behind_token = Router::new()
         .route("/metrics", get(health::metrics))
-        .route("/openapi.json", get(dashboard::openapi))
+        .route("/openapi.json", get(files::openapi))
         .route("/v1/messages", post(messages::post))
         .route("/v1/chats/{chat_id}/sends", get(messages::sends))
         .route("/v1/send", post(send::post))
-        .route("/dashboard/state", get(dashboard::state))
-        .route("/dashboard/messages/{inbox_id}", get(dashboard::message))
-        .route(
-            "/dashboard/pairing/{platform}/{request_id}/approve",
-            post(dashboard::approve),
-        )
-        .route("/dashboard/outbox/{id}/retry", post(dashboard::retry))
-        .route("/dashboard/outbox/{id}/drop", post(dashboard::drop_send))
+        .nest("/dashboard", dashboard::routes())
         .route_layer(from_fn_with_state(app.clone(), guard::require_token));
     let routes = Router::new()
         .route("/healthz", get(health::healthz))
-        .merge(dashboard::page())
+        .merge(files::page())
         .merge(behind_token)
         .merge(webhook_and_alert_routes(&app))
         .fallback(async || {

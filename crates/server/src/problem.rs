@@ -29,6 +29,10 @@ impl Problem {
         Self(StatusCode::NOT_FOUND, reason.into())
     }
 
+    pub(crate) fn conflict(reason: impl Into<String>) -> Self {
+        Self(StatusCode::CONFLICT, reason.into())
+    }
+
     pub(crate) fn wrong_method() -> Self {
         Self(
             StatusCode::METHOD_NOT_ALLOWED,

@@ -1,9 +1,10 @@
-//! Reading a request's body, within limits on its size, its depth and its time.
+//! Reading a request's query and body, within limits on its size, its depth and its time.
 
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::Query;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use lanegate_util::excerpt;
 use serde::de::{DeserializeOwned, Error};
@@ -60,6 +61,18 @@ pub(crate) async fn fields<T: DeserializeOwned>(body: Body) -> Result<T> {
     serde_path_to_error::deserialize(object).map_err(|error| {
         Problem::bad_request(excerpt(error.to_string().trim_start_matches(".: "), 400))
     })
+}
+
+/// Reads a query. An error names the parameter that is wrong.
+pub(crate) fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T> {
+    match Query::try_from_uri(uri) {
+        Ok(Query(parameters)) => Ok(parameters),
+        Err(error) => {
+            let text = error.body_text();
+            let cause = text.trim_start_matches("Failed to deserialize query string: ");
+            Err(Problem::bad_request(excerpt(cause, 400)))
+        }
+    }
 }
 
 /// The key from the body, or else from the `Idempotency-Key` header.

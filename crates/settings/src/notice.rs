@@ -168,6 +168,7 @@ pub enum Notice {
     StaffCard,
     StaffNoReason,
     StaffRelay,
+    StaffAnswered,
     StaffReminder,
     StaffReturned,
     StaffClosed,
@@ -458,6 +459,7 @@ impl Notice {
             }
             Self::StaffNoReason => "They have asked for a person.",
             Self::StaffRelay => "#{id} {name}: {text}",
+            Self::StaffAnswered => "#{id} was answered from the dashboard: {text}",
             Self::StaffReminder => "Hand-off #{id}: {name} has waited for {time}.",
             Self::StaffReturned => "Hand-off #{id} is back with the bot.",
             Self::StaffClosed => "Nothing was sent, because hand-off #{id} is closed.",

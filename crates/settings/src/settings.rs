@@ -218,6 +218,11 @@ impl IdSet {
         self.0.contains(id)
     }
 
+    /// The ids that are listed, without `*`, in no order.
+    pub fn named(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str).filter(|id| *id != "*")
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

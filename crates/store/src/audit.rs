@@ -82,11 +82,23 @@ impl Store {
 
     /// The latest `limit` entries that match, oldest first.
     pub async fn audit_log(&self, filter: AuditFilter, limit: u32) -> Result<Vec<AuditEntry>> {
+        let latest = self.audit_page(filter, i64::MAX, limit).await?;
+        Ok(latest.into_iter().rev().map(|(_, entry)| entry).collect())
+    }
+
+    /// The entries that match and have an id below `before`, with their ids, latest first.
+    pub async fn audit_page(
+        &self,
+        filter: AuditFilter,
+        before: i64,
+        limit: u32,
+    ) -> Result<Vec<(i64, AuditEntry)>> {
         let find = move |db: &Connection| {
             let position = db.dialect().position_function();
             let sql = format!(
-                "SELECT at, action, actor, platform, user_id, detail FROM audit
-                 WHERE at >= $1 AND at < $5 AND ($2 IS NULL OR {position}(action, $2) = 1)
+                "SELECT at, action, actor, platform, user_id, detail, id FROM audit
+                 WHERE id < $6 AND at >= $1 AND at < $5
+                   AND ($2 IS NULL OR {position}(action, $2) = 1)
                    AND ($3 IS NULL OR user_id = $3
                         OR substr(actor, {position}(actor, ' ') + 1) = $3)
                  ORDER BY id DESC LIMIT $4"
@@ -97,12 +109,11 @@ impl Store {
                 filter.user_id,
                 limit,
                 filter.until.0,
+                before,
             );
-            db.all(&sql, params, entry)
+            db.all(&sql, params, |row| Ok((row.get(6)?, entry(row)?)))
         };
-        let mut latest = self.db.read(find).await?;
-        latest.reverse();
-        Ok(latest)
+        self.db.read(find).await
     }
 }
 

@@ -15,6 +15,13 @@ pub struct Ban {
     pub reason: String,
 }
 
+impl Ban {
+    /// `None` if it is for good.
+    pub fn end(&self) -> Option<Millis> {
+        Some(self.until).filter(|until| *until != Millis::FOREVER)
+    }
+}
+
 /// A condition that holds if the person whom two SQL expressions name is banned at the time `now`.
 pub(crate) fn is_banned(platform: &str, user_id: &str, now: &str) -> String {
     // With EXISTS in place of LIMIT, PostgreSQL may read the whole table.
@@ -84,13 +91,14 @@ impl Store {
         self.db.read(find).await
     }
 
-    /// Whether the person has written lately, or has a ban or a transcript.
+    /// Whether the person has written lately, or has a ban, a pairing or a transcript.
     pub async fn knows(&self, person: Person) -> Result<bool> {
         let find = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_by_user");
             let sql = format!(
                 "SELECT 1 FROM {inbox} WHERE platform = $1 AND user_id = $2
                  UNION ALL SELECT 1 FROM names WHERE platform = $1 AND user_id = $2
+                 UNION ALL SELECT 1 FROM paired_users WHERE platform = $1 AND user_id = $2
                  UNION ALL SELECT 1 FROM bans WHERE platform = $1 AND user_id = $2"
             );
             db.exists(&sql, person.params())
@@ -119,6 +127,14 @@ fn add(db: &Connection, ban: &Ban, by: &Actor) -> Result<()> {
     db.run(sql, person.params())?;
     handoffs::close_all(db, person, by)?;
     turns::wake_those_of(db, person)
+}
+
+/// The person's ban, if it is in force.
+pub(crate) fn of_person(db: &Connection, person: &Person) -> Result<Option<Ban>> {
+    let sql = "SELECT platform, user_id, at, until, reason FROM bans
+               WHERE platform = $1 AND user_id = $2 AND until > $3";
+    let (platform, user_id) = person.params();
+    db.first(sql, (platform, user_id, Millis::now().0), ban)
 }
 
 fn ban(row: &Row) -> Result<Ban> {

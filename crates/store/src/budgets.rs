@@ -7,7 +7,7 @@ use lanegate_core::InboxId;
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Row};
-use crate::{Commit, Result, Scope, Send, Store};
+use crate::{Commit, Person, Result, Scope, Send, Store};
 
 /// One budget's count for one subject, in one period.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -291,6 +291,13 @@ fn add(db: &Connection, shares: &[Share]) -> Result<()> {
         db.run(&sql, params)?;
     }
     Ok(())
+}
+
+/// A person's counters of the current periods.
+pub(crate) fn of_person(db: &Connection, person: &Person) -> Result<Vec<Tally>> {
+    let sql =
+        format!("{TALLY} FROM budget_counters WHERE subject = $1 AND ends_at > $2 ORDER BY 2");
+    db.all(&sql, (format!("user {person}"), Millis::now().0), tally)
 }
 
 fn tally(row: &Row) -> Result<Tally> {

@@ -50,6 +50,7 @@ pub struct Finish {
 /// What a message added to its session.
 #[derive(Debug)]
 pub struct Activity {
+    pub inbox_id: InboxId,
     pub session_id: SessionId,
     /// The message's sender, by whom its entries can be exported and erased. It is empty if the
     /// sender is an alert or a chat.

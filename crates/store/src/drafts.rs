@@ -122,7 +122,7 @@ fn keep(db: &Connection, row: i64) -> Result<()> {
         return make_final(db, row, &part);
     }
     let sql = "UPDATE outbox
-               SET draft = FALSE, text = '', extras = NULL, settled_at = $1,
+               SET draft = FALSE, text = '', extras = NULL, error = NULL, settled_at = $1,
                    state = CASE WHEN receipt IS NULL THEN 'dropped' ELSE 'sent' END
                WHERE id = $2";
     db.run(sql, (Millis::now().0, row))

@@ -148,6 +148,11 @@ impl Filter {
     }
 }
 
+pub(crate) fn by_id(db: &Connection, id: i64) -> Result<Option<Explanation>> {
+    let sql = format!("SELECT {COLUMNS} FROM inbox WHERE id = $1");
+    db.first(&sql, [id], |row| explanation(db, row))
+}
+
 fn explanation(db: &Connection, row: &Row) -> Result<Explanation> {
     let inbox_id = InboxId::new(row.get(0)?);
     Ok(Explanation {

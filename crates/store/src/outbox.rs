@@ -24,7 +24,10 @@ pub(crate) const SELECT: &str = "
              AND NOT EXISTS (SELECT 1 FROM outbox earlier
                              WHERE earlier.inbox_id = outbox.inbox_id AND earlier.id < outbox.id
                                AND earlier.kind = 'reply'),
-           progress";
+           progress, coalesce(first_queued_at, queued_at)";
+
+/// How many columns [`SELECT`] has.
+pub(crate) const COLUMN_COUNT: usize = 25;
 
 /// The start of a row's receipt while the row is shown as a stream, and not yet as a message.
 pub const STREAM_PREFIX: &str = "stream:";
@@ -80,7 +83,9 @@ pub struct OutboxRow {
     pub attempts: u32,
     /// Attempts that may have arrived.
     pub unconfirmed: u32,
+    /// A retry by hand starts this again, and with it the time until the send is given up.
     pub queued_at: Millis,
+    pub first_queued_at: Millis,
     pub not_before: Millis,
     pub settled_at: Option<Millis>,
     pub receipt: Option<String>,
@@ -239,19 +244,6 @@ impl Store {
         self.db.read(find).await
     }
 
-    /// The undelivered sends that have had an error or are held, latest first.
-    pub async fn stuck_sends(&self, limit: u32) -> Result<Vec<OutboxRow>> {
-        let find = move |db: &Connection| {
-            let ids = undelivered_ids(db.dialect());
-            let sql = format!(
-                "{SELECT} FROM outbox WHERE id IN ({ids}) AND (error IS NOT NULL OR state = 'held')
-                 ORDER BY id DESC LIMIT $1"
-            );
-            db.all(&sql, [limit], outbox_row)
-        };
-        self.db.read(find).await
-    }
-
     /// What has been sent to a chat of the HTTP API since the row `after`, oldest first.
     pub async fn sends_to_http(
         &self,
@@ -277,6 +269,7 @@ impl Store {
         let sql = format!(
             "UPDATE outbox SET state = CASE state WHEN 'held' THEN state ELSE 'pending' END,
                                not_before = 0, unconfirmed = 0, queued_at = $2, settled_at = NULL,
+                               first_queued_at = coalesce(first_queued_at, queued_at),
                                receipt = CASE WHEN progress IS NULL THEN receipt END,
                                progress = CASE state WHEN 'held' THEN progress END
              WHERE {ONE_OR_ALL_UNDELIVERED} AND (prompt IS NULL OR state != 'failed')"
@@ -300,7 +293,8 @@ impl Store {
     pub async fn drop_sends(&self, id: Option<i64>) -> Result<usize> {
         let sql = format!(
             "UPDATE outbox
-             SET state = 'dropped', settled_at = $2, text = '', extras = NULL, content = NULL
+             SET state = 'dropped', settled_at = $2, text = '', extras = NULL, content = NULL,
+                 error = coalesce(error, 'given up by the operator')
              WHERE {ONE_OR_ALL_UNDELIVERED}"
         );
         self.db
@@ -360,6 +354,7 @@ pub(crate) fn outbox_row(row: &Row) -> Result<OutboxRow> {
         attempts: row.get(8)?,
         unconfirmed: row.get(9)?,
         queued_at: Millis(row.get(10)?),
+        first_queued_at: Millis(row.get(24)?),
         not_before: Millis(row.get(11)?),
         settled_at: row.get::<Option<_>>(12)?.map(Millis),
         receipt: row.get(13)?,

@@ -185,6 +185,11 @@ impl Store {
             .await
     }
 
+    /// The open requests, oldest first.
+    pub async fn pairing_requests(&self) -> Result<Vec<PairingRequest>> {
+        self.db.read(|db| open_requests(db, Millis::now())).await
+    }
+
     /// The open requests, and the users who are paired.
     pub async fn pairings(&self) -> Result<(Vec<PairingRequest>, Vec<PairedUser>)> {
         let sql = "SELECT platform, account, user_id, user_name, approved_at FROM paired_users

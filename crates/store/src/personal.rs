@@ -88,7 +88,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
                 "session_id IN (SELECT * FROM own UNION SELECT * FROM shared)
                  AND (user_id = $2 OR {OF_SESSION})"
             ),
-            "id, session_id, role, at, content, context, memory",
+            "id, session_id, role, at, content, context, memory, calls",
         ),
         table(
             "turns",
@@ -154,7 +154,7 @@ fn tables(dialect: Dialect) -> Vec<Table> {
         ),
         table("budget_counters", OF_SPENDER, "budget, ends_at, used"),
         table("budget_holds", OF_SPENDER, "budget, amount"),
-        table("names", OF_PERSON, "name, seen_at"),
+        table("names", OF_PERSON, "name, handle, seen_at"),
         table("paired_users", OF_PERSON, "account, user_name, approved_at"),
         table(
             "pairing_requests",

@@ -61,6 +61,14 @@ const SWEEPS: &[(&str, Duration)] = &[
            AND id IN (SELECT id FROM model_calls ORDER BY id LIMIT 1000)",
         CALL_LIFETIME,
     ),
+    (
+        "DELETE FROM spending_sums WHERE quarter < $1",
+        CALL_LIFETIME,
+    ),
+    (
+        "DELETE FROM hook_runs WHERE worked_at < $1 AND failed_at < $1",
+        FAILURE_LIFETIME,
+    ),
     ("DELETE FROM problems WHERE last_failed_at < $1", RETENTION),
     (
         "DELETE FROM approvals

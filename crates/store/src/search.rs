@@ -157,39 +157,39 @@ fn note_names(db: &Connection, ids: &[i64]) -> Result<()> {
         let of_session = source
             .user_name()
             .filter(|_| source.user_id() == Some(&user_id));
-        let name = context
-            .and_then(|Json(context)| context.sender)
-            .or(of_session.map(str::to_owned));
-        if let Some(name) = name {
-            latest.insert((user_id, source.platform().clone(), name), at);
+        let Json(context) = context.unwrap_or(Json(MessageContext::default()));
+        if let Some(name) = context.sender.or(of_session.map(str::to_owned)) {
+            latest.insert(
+                (user_id, source.platform().clone(), name),
+                (at, context.handle),
+            );
         }
     }
-    let sql = "INSERT INTO names VALUES ($1, $2, $3, $4, $5)
-               ON CONFLICT (user_id, platform, name) DO UPDATE SET seen_at = $5";
-    for ((user_id, platform, name), at) in latest {
-        let folded = name.to_lowercase();
-        db.run(sql, (user_id, platform.as_str(), name, folded, at))?;
+    let sql = "INSERT INTO names VALUES ($1, $2, $3, $4, $5, $6)
+               ON CONFLICT (user_id, platform, name) DO UPDATE
+               SET seen_at = $5, handle = coalesce($6, names.handle),
+                   folded = CASE WHEN $6 IS NULL THEN names.folded ELSE $4 END";
+    for ((user_id, platform, name), (at, handle)) in latest {
+        let folded = match &handle {
+            Some(handle) => format!("{name} @{handle}").to_lowercase(),
+            None => name.to_lowercase(),
+        };
+        db.run(sql, (user_id, platform.as_str(), name, folded, at, handle))?;
     }
     Ok(())
 }
 
 fn find(db: &Connection, search: &Search, limit: u32) -> Result<Vec<Found>> {
-    let position = db.dialect().position_function();
-    // A key has the form agent:PROFILE:PLATFORM:..., with @ACCOUNT behind the platform if it has one.
-    let is_on = |platform: &str| {
-        format!(
-            "{position}(replace((SELECT key FROM sessions WHERE sessions.id = session_id), '@', ':'),
-                        ':' || {platform} || ':') > 0"
-        )
-    };
+    let dialect = db.dialect();
+    let position = dialect.position_function();
     let mut conditions = vec![
         "at >= $1 AND at < $2 AND ($3 IS NULL OR user_id = $3)".to_owned(),
-        format!("($4 IS NULL OR {})", is_on("$4")),
+        format!("($4 IS NULL OR {})", is_on(dialect, "$4")),
         format!(
             "($5 IS NULL OR EXISTS (SELECT 1 FROM names
                                     WHERE names.user_id = transcript.user_id
                                       AND {position}(folded, $5) > 0 AND {}))",
-            is_on("names.platform")
+            is_on(dialect, "names.platform")
         ),
     ];
     let mut params = (
@@ -201,26 +201,16 @@ fn find(db: &Connection, search: &Search, limit: u32) -> Result<Vec<Found>> {
         limit,
     )
         .values();
-    for word in words(&search.words) {
-        let parameter = format!("${}", params.len() + 1);
-        let (condition, value) = match db.dialect() {
-            _ if word.chars().any(is_written_without_spaces) => (
-                format!("{position}(content, {parameter}) > 0"),
-                word.to_owned(),
-            ),
-            Dialect::Sqlite => (
-                format!("id IN (SELECT rowid FROM transcript_words({parameter}))"),
-                format!("\"{word}\""),
-            ),
-            Dialect::Postgres => (
-                format!(
-                    "id IN (SELECT id FROM transcript_words WHERE words @@ {parameter}::tsquery)"
-                ),
-                lexemes(word).join(" & "),
-            ),
-        };
-        conditions.push(condition);
-        params.extend([value].values());
+    if let Some(query) = index_query(dialect, &search.words) {
+        params.extend([query].values());
+        let (id, condition) = word_match(dialect, &format!("${}", params.len()));
+        conditions.push(format!(
+            "id IN (SELECT {id} FROM transcript_words WHERE {condition})"
+        ));
+    }
+    for word in unindexed_words(&search.words) {
+        params.extend([word].values());
+        conditions.push(format!("{position}(content, ${}) > 0", params.len()));
     }
     let conditions = conditions.join(" AND ");
     let sql = format!(
@@ -242,6 +232,40 @@ fn find(db: &Connection, search: &Search, limit: u32) -> Result<Vec<Found>> {
         }
     }
     Ok(found)
+}
+
+/// The condition that an entry's session is on the platform which an SQL expression names.
+pub(crate) fn is_on(dialect: Dialect, platform: &str) -> String {
+    let position = dialect.position_function();
+    // A key has the form agent:PROFILE:PLATFORM:..., with @ACCOUNT behind the platform if it has one.
+    format!(
+        "{position}(replace((SELECT key FROM sessions WHERE sessions.id = session_id), '@', ':'),
+                    ':' || {platform} || ':') > 0"
+    )
+}
+
+/// The id column of `transcript_words`, and the condition that its row matches the parameter
+/// `query`, which holds an [`index_query`].
+pub(crate) fn word_match(dialect: Dialect, query: &str) -> (&'static str, String) {
+    match dialect {
+        Dialect::Sqlite => ("rowid", format!("transcript_words MATCH {query}")),
+        Dialect::Postgres => ("id", format!("words @@ {query}::tsquery")),
+    }
+}
+
+/// Asks the index for all the words of `query` that it can find, if there are any.
+pub(crate) fn index_query(dialect: Dialect, query: &str) -> Option<String> {
+    let indexed = words(query).filter(|word| !word.chars().any(is_written_without_spaces));
+    let (terms, and): (Vec<_>, _) = match dialect {
+        Dialect::Sqlite => (indexed.map(|word| format!("\"{word}\"")).collect(), " "),
+        Dialect::Postgres => (indexed.flat_map(lexemes).collect(), " & "),
+    };
+    (!terms.is_empty()).then(|| terms.join(and))
+}
+
+/// The words of `query` that must be looked for in the text itself.
+pub(crate) fn unindexed_words(query: &str) -> impl Iterator<Item = &str> {
+    words(query).filter(|word| word.chars().any(is_written_without_spaces))
 }
 
 /// Splits a query as the index splits a text. No word then holds any of a query language's syntax.

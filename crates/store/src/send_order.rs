@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Dialect, Row, chat_at};
-use crate::outbox::{SELECT, outbox_row};
+use crate::outbox::{COLUMN_COUNT, SELECT, outbox_row};
 use crate::{Chat, OutboxRow, Result, Scope, Store};
 
 /// `$1` to `$4` name the chat.
@@ -131,8 +131,8 @@ impl Store {
             db.first(&sql, params, |row| {
                 Ok(NextSend {
                     row: outbox_row(row)?,
-                    has_more: row.get(24)?,
-                    priority: priority_at(row, 25)?,
+                    has_more: row.get(COLUMN_COUNT)?,
+                    priority: priority_at(row, COLUMN_COUNT + 1)?,
                 })
             })
         };

@@ -7,6 +7,7 @@ use lanegate_core::{
 };
 use lanegate_util::Millis;
 
+use crate::conversation::calls_of;
 use crate::db::{Connection, Json, Row, Word};
 use crate::history::{History, history};
 use crate::ledger::capped;
@@ -347,13 +348,7 @@ pub(crate) fn is_open(db: &Connection, id: &SessionId) -> Result<bool> {
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
     for entry in &activity.entries {
-        append(
-            db,
-            &activity.session_id,
-            Some(&activity.user_id),
-            entry,
-            now,
-        )?;
+        append(db, &activity.session_id, Some(activity), entry, now)?;
     }
     if let Some(id) = &activity.heard_handoff {
         db.run("UPDATE handoffs SET is_heard = TRUE WHERE id = $1", [id])?;
@@ -413,23 +408,27 @@ fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
     db.run(sql, params)
 }
 
+/// A plugin's entry has no `activity`.
 fn append(
     db: &Connection,
     id: &SessionId,
-    user: Option<&str>,
+    activity: Option<&Activity>,
     entry: &Entry,
     now: Millis,
 ) -> Result<()> {
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, memory)
-               VALUES ($1, $2, $3, $4, $5, $6, $7)";
+    let sql = "INSERT INTO transcript (session_id, user_id, inbox_id, role, at, content, context,
+                                       memory, calls)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
     let params = (
         id.as_str(),
-        user,
+        activity.map(|activity| &activity.user_id),
+        activity.map(|activity| activity.inbox_id.get()),
         entry.role().to_string(),
         now.0,
         entry.content(),
         entry.context().map(Json),
         entry.memory().map(Json),
+        calls_of(entry).map(Json),
     );
     db.run(sql, params)
 }

@@ -7,7 +7,7 @@ use crate::db::{Connection, Row};
 use crate::{Person, Result, Store};
 
 /// Every time zone's day begins at a multiple of this many milliseconds.
-const QUARTER_HOUR: i64 = 15 * 60 * 1000;
+pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 const MAX_ROWS: u32 = 2_000_000;
 
 /// What to keep apart in a report.
@@ -34,6 +34,17 @@ pub struct Spending {
     /// In billionths, for the calls that have a price.
     pub cost: i64,
     pub unpriced_calls: i64,
+}
+
+impl Spending {
+    pub fn add(&mut self, part: &Self) {
+        self.calls += part.calls;
+        self.input_tokens += part.input_tokens;
+        self.cached_tokens += part.cached_tokens;
+        self.output_tokens += part.output_tokens;
+        self.cost += part.cost;
+        self.unpriced_calls += part.unpriced_calls;
+    }
 }
 
 impl Store {

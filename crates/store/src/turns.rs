@@ -22,6 +22,8 @@ pub struct JournalWrite {
     pub new_steps: Vec<String>,
     /// The prompt that the turn now waits for.
     pub request_id: Option<String>,
+    /// Whether that prompt is an approval.
+    pub is_approval: bool,
     /// Later messages that the turn has taken in.
     pub merged: Vec<InboxId>,
     /// Whether a tool with side effects has begun, and has no result yet.
@@ -88,24 +90,19 @@ impl Store {
     }
 
     /// Stores the answer to the prompt that a turn waits for, unless it has one. `entry` goes into
-    /// the audit log with it.
+    /// the audit log with it. Gives the answer that stands, if the turn is still at that prompt.
     pub async fn decide(
         &self,
         id: InboxId,
         request_id: String,
         decision: String,
         entry: Option<AuditEntry>,
-    ) -> Result<()> {
-        let sql = "UPDATE turns SET decision = $1
-                   WHERE inbox_id = $2 AND request_id = $3 AND decision IS NULL";
+    ) -> Result<Option<String>> {
         let decide = move |db: &Connection| {
-            if db.change(sql, (&decision, id.get(), &request_id))? > 0 {
-                unpark(db, id)?;
-                if let Some(entry) = &entry {
-                    audit::record(db, entry)?;
-                }
+            if decide(db, id, &request_id, &decision, entry.as_ref())? {
+                return Ok(Some(decision));
             }
-            Ok(())
+            decision_on(db, id, &request_id)
         };
         self.db.write(decide).await
     }
@@ -145,6 +142,36 @@ impl Store {
             .write_unsynced(move |db| db.run(sql, (is_idle, id.get())))
             .await
     }
+}
+
+/// Gives false, and stores nothing, unless the turn waits for an answer to this prompt.
+pub(crate) fn decide(
+    db: &Connection,
+    id: InboxId,
+    request_id: &str,
+    decision: &str,
+    entry: Option<&AuditEntry>,
+) -> Result<bool> {
+    let sql = "UPDATE turns SET decision = $1
+               WHERE inbox_id = $2 AND request_id = $3 AND decision IS NULL";
+    if db.change(sql, (decision, id.get(), request_id))? == 0 {
+        return Ok(false);
+    }
+    unpark(db, id)?;
+    if let Some(entry) = entry {
+        audit::record(db, entry)?;
+    }
+    Ok(true)
+}
+
+pub(crate) fn decision_on(
+    db: &Connection,
+    id: InboxId,
+    request_id: &str,
+) -> Result<Option<String>> {
+    let sql = "SELECT decision FROM turns
+               WHERE inbox_id = $1 AND request_id = $2 AND decision IS NOT NULL";
+    db.value(sql, (id.get(), request_id))
 }
 
 /// The search for idle sessions leaves out those of parked turns, or it would visit each of them
@@ -192,10 +219,14 @@ pub(crate) fn write(db: &Connection, write: &JournalWrite) -> Result<bool> {
     if db.change(sql, (write.side_effects, id))? == 0 {
         return Ok(false);
     }
-    let sql = "INSERT INTO turns (inbox_id, lane, chat_id, request_id, state)
-               SELECT id, lane, chat_id, $2, $3 FROM inbox WHERE id = $1
-               ON CONFLICT (inbox_id) DO UPDATE SET request_id = $2, state = $3, decision = NULL";
-    db.run(sql, (id, &write.request_id, &write.state))?;
+    let sql = "INSERT INTO turns (inbox_id, lane, chat_id, request_id, state, is_approval)
+               SELECT id, lane, chat_id, $2, $3, $4 FROM inbox WHERE id = $1
+               ON CONFLICT (inbox_id) DO UPDATE
+               SET request_id = $2, state = $3, is_approval = $4, decision = NULL";
+    db.run(
+        sql,
+        (id, &write.request_id, &write.state, write.is_approval),
+    )?;
 
     let sql = "DELETE FROM journal WHERE inbox_id = $1 AND number >= $2";
     db.run(sql, (id, write.kept_steps))?;

@@ -2,9 +2,9 @@
 
 use lanegate_assembly::error::Result;
 use lanegate_budgets::Measure;
-use lanegate_server::views::json_time;
+use lanegate_server::views;
 use lanegate_store::{Store, Tally};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Args;
 use crate::report::{Report, time};
@@ -12,7 +12,9 @@ use crate::report::{Report, time};
 pub(super) async fn report(store: &Store, args: &Args) -> Result<Report> {
     let tallies = store.tallies(args.limit).await?;
     if args.json {
-        return Ok(Report::json(tallies.iter().map(to_json).collect::<Value>()));
+        return Ok(Report::json(
+            tallies.iter().map(views::tally).collect::<Value>(),
+        ));
     }
     let mut report = Report::default();
     report.listing(
@@ -32,16 +34,4 @@ fn row(Tally { counter, used, .. }: &Tally) -> [String; 5] {
         time(counter.ends_at),
         counter.budget.clone(),
     ]
-}
-
-fn to_json(Tally { counter, used, .. }: &Tally) -> Value {
-    let measure = Measure::of_budget(&counter.budget);
-    let number = |amount| measure.show(amount).parse::<Value>().unwrap_or_default();
-    json!({
-        "subject": counter.subject,
-        "budget": counter.budget,
-        "used": number(*used),
-        "limit": number(counter.most),
-        "resets_at": json_time(counter.ends_at),
-    })
 }

@@ -40,7 +40,7 @@ pub(super) async fn report(store: &Store, home: &Path, args: &Args) -> Result<Re
         let person = part.person.as_ref().map(ToString::to_string);
         let key = (day(part.at, &zone), person, part.model.clone());
         sums.entry(key)
-            .and_modify(|sum| add(sum, &part))
+            .and_modify(|sum| sum.add(&part))
             .or_insert(part);
     }
     let lines: Vec<_> = sums
@@ -72,15 +72,6 @@ pub(super) async fn report(store: &Store, home: &Path, args: &Args) -> Result<Re
     let mut report = Report::default();
     report.table([headings.collect()].into_iter().chain(rows));
     Ok(report)
-}
-
-fn add(sum: &mut Spending, part: &Spending) {
-    sum.calls += part.calls;
-    sum.input_tokens += part.input_tokens;
-    sum.cached_tokens += part.cached_tokens;
-    sum.output_tokens += part.output_tokens;
-    sum.cost += part.cost;
-    sum.unpriced_calls += part.unpriced_calls;
 }
 
 fn line(grouping: Grouping, day: String, sum: &Spending) -> Line {

@@ -4,10 +4,10 @@ use lanegate_adapter::connector::IdKind;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_core::{HTTP_PLATFORM, Platform};
-use lanegate_server::views::json_time;
+use lanegate_server::views;
 use lanegate_store::{Actor, Ban, Person, Store};
 use lanegate_util::{Millis, did_you_mean, excerpt};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::report::{Report, time};
 
@@ -93,7 +93,7 @@ pub(super) async fn unban(store: &Store, person: Person) -> Result<Report> {
 pub(super) async fn list(store: &Store, as_json: bool) -> Result<Report> {
     let bans = store.bans(MAX_LISTED).await?;
     if as_json {
-        return Ok(Report::json(bans.iter().map(to_json).collect::<Value>()));
+        return Ok(Report::json(bans.iter().map(views::ban).collect::<Value>()));
     }
     let mut report = Report::default();
     let headings = ["PLATFORM", "USER", "SINCE", "UNTIL", "REASON"];
@@ -101,26 +101,12 @@ pub(super) async fn list(store: &Store, as_json: bool) -> Result<Report> {
     Ok(report)
 }
 
-fn end_of(ban: &Ban) -> Option<Millis> {
-    Some(ban.until).filter(|until| *until != Millis::FOREVER)
-}
-
 fn row(ban: &Ban) -> [String; 5] {
     [
         ban.person.platform.to_string(),
         ban.person.user_id.clone(),
         time(ban.at),
-        end_of(ban).map_or("for good".to_owned(), time),
+        ban.end().map_or("for good".to_owned(), time),
         ban.reason.clone(),
     ]
-}
-
-fn to_json(ban: &Ban) -> Value {
-    json!({
-        "platform": ban.person.platform,
-        "user_id": ban.person.user_id,
-        "at": json_time(ban.at),
-        "until": end_of(ban).map(json_time),
-        "reason": ban.reason,
-    })
 }

@@ -31,9 +31,9 @@ pub enum ChatType {
 /// Who wrote a message, and where.
 ///
 /// It serializes as Hermes's `SessionSource.to_dict()`, with `account` and `roles` added where they
-/// are set. A plugin can store that form and use it later. The form does not say whether the chat
-/// is a forum or the sender is a bot, but neither affects the session, the route, or what an
-/// injected message may do.
+/// are set. A plugin can store that form and use it later. The form leaves out the sender's
+/// handle, and whether the chat is a forum or the sender is a bot. None of those affects the
+/// session, the route, or what an injected message may do.
 ///
 /// ```
 /// use lanegate_core::{ChatType, Platform, SessionSource};
@@ -54,6 +54,7 @@ pub struct SessionSource {
     thread_id: Option<String>,
     user_id: Option<String>,
     user_name: Option<String>,
+    user_handle: Option<String>,
     scope_id: Option<String>,
     parent_chat_id: Option<String>,
     message_id: Option<String>,
@@ -79,6 +80,7 @@ impl SessionSource {
             thread_id: None,
             user_id: None,
             user_name: None,
+            user_handle: None,
             scope_id: None,
             parent_chat_id: None,
             message_id: None,
@@ -103,6 +105,15 @@ impl SessionSource {
     pub fn with_user_name(self, name: impl Into<String>) -> Self {
         Self {
             user_name: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// Sets the sender's public username, without an `@`. Operators can find them by it.
+    #[must_use]
+    pub fn with_user_handle(self, handle: impl Into<String>) -> Self {
+        Self {
+            user_handle: Some(handle.into()),
             ..self
         }
     }
@@ -238,6 +249,11 @@ impl SessionSource {
     /// The sender's display name, which the sender chose.
     pub fn user_name(&self) -> Option<&str> {
         self.user_name.as_deref()
+    }
+
+    /// The sender's public username, without an `@`. They may change it, so it proves nothing.
+    pub fn user_handle(&self) -> Option<&str> {
+        self.user_handle.as_deref()
     }
 
     /// The Discord guild or Slack workspace.

@@ -55,6 +55,8 @@ pub(super) struct Dict {
     is_bot: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     roles: Vec<String>,
+    #[serde(skip_serializing_if = "blank")]
+    user_handle: Option<String>,
 }
 
 fn blank(field: &Option<String>) -> bool {
@@ -85,6 +87,7 @@ impl Dict {
             prospective_thread_id: source.passthrough.prospective_thread_id,
             is_bot: source.is_bot,
             roles: source.roles,
+            user_handle: source.user_handle,
         }
     }
 }
@@ -99,6 +102,7 @@ impl From<SessionSource> for Dict {
         Self {
             chat_type,
             is_bot: false,
+            user_handle: None,
             ..Self::lossless(source)
         }
     }
@@ -118,6 +122,7 @@ impl From<Dict> for SessionSource {
             thread_id: dict.thread_id,
             user_id: dict.user_id,
             user_name: dict.user_name,
+            user_handle: dict.user_handle,
             scope_id: dict.scope_id.or(dict.guild_id),
             parent_chat_id: dict.parent_chat_id,
             message_id: dict.message_id,

@@ -338,11 +338,12 @@ impl AnswerAttempt {
         };
         let mut last_resolved = None;
         for prompt in answerable {
+            let mut decision = decision.clone();
             if prompt.is_stored && !prompt.resolution.initialized() {
                 if !self.goes_on {
                     job.keep_verdict(|kept| kept.has_answered = true);
                 }
-                store_decision(job, prompt, &decision).await?;
+                decision = store_decision(job, prompt, decision).await?;
             }
             // A call must not run unless the log has its approval.
             if !prompt.is_stored
@@ -351,7 +352,8 @@ impl AnswerAttempt {
             {
                 persistently(|| services.store.audit(entry.clone())).await?;
             }
-            if prompt.decide(decision.clone()) {
+            let is_own = decision.resolution == resolution;
+            if prompt.decide(decision) && is_own {
                 last_resolved = Some(prompt);
             }
         }
@@ -460,14 +462,19 @@ async fn receipts(job: &Job, prompt: &Prompt) -> Result<Vec<String>, StoreError>
         .await
 }
 
-/// Puts an answer into the prompt's journal, before the message that gives it is finished.
-async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Result<(), StoreError> {
-    let json = serde_json::to_string(decision).unwrap_or_default();
+/// Puts an answer into the prompt's journal, before the message that gives it is finished. Returns
+/// the answer that stands, which may be an earlier one from the dashboard.
+async fn store_decision(
+    job: &Job,
+    prompt: &Prompt,
+    decision: Decision,
+) -> Result<Decision, StoreError> {
+    let json = serde_json::to_string(&decision).unwrap_or_default();
     job.hook_context.trace.save();
     let store = &job.services.store;
     let asker = prompt.asker.inbox_id();
-    let entry = entry_for(job, prompt, decision);
-    persistently(|| {
+    let entry = entry_for(job, prompt, &decision);
+    let standing = persistently(|| {
         store.decide(
             asker,
             prompt.request_id.clone(),
@@ -477,7 +484,8 @@ async fn store_decision(job: &Job, prompt: &Prompt, decision: &Decision) -> Resu
     })
     .await?;
     fail_point("after_decision");
-    Ok(())
+    let standing = standing.and_then(|json| serde_json::from_str(&json).ok());
+    Ok(standing.unwrap_or(decision))
 }
 
 /// What the audit log says of an answer, if it is to an approval.

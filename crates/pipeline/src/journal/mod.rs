@@ -10,13 +10,13 @@ mod wait;
 
 use std::sync::Arc;
 
-use lanegate_core::{Entry, InboxId, MessageEvent, ToolCall};
+use lanegate_core::{Entry, InboxId, InputKind, MessageEvent, ToolCall};
 use lanegate_store::{Commit, JournalWrite, Send, StoreError};
 use lanegate_util::{Millis, fail_point};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::saved::{Restored, restore};
+pub(crate) use self::saved::{Restored, restore, waiting_approval};
 pub(crate) use self::wait::{Waited, wait};
 use crate::prompts::{Prompt, Resolution};
 use crate::request::Job;
@@ -142,6 +142,10 @@ async fn commit(job: &Job, sends: Vec<Send>, side_effects: bool) -> Result<bool,
                 .asking
                 .as_ref()
                 .map(|asking| asking.prompt.request_id.clone()),
+            is_approval: journal
+                .asking
+                .as_ref()
+                .is_some_and(|asking| asking.prompt.kind == InputKind::Approval),
             merged: notes.merged,
             side_effects,
         };

@@ -9,11 +9,12 @@ use lanegate_core::{
     ToolCall, TurnStart, Usage,
 };
 use lanegate_media::Problem;
-use lanegate_store::{PromptDelivery, StoreError, StoredJournal};
+use lanegate_store::{PromptDelivery, StoreError, StoredApproval, StoredJournal};
 use lanegate_util::Millis;
 use serde::{Deserialize, Serialize};
 
 use super::{Asking, Begun, Decisions, Journal, Outage, Subject};
+use crate::WaitingApproval;
 use crate::prompts::{Decision, Prompt, Resolution, Shown, UserAnswer};
 use crate::request::Notes;
 use crate::turn_log::TurnLog;
@@ -54,6 +55,7 @@ struct SavedEntry {
 #[derive(Serialize, Deserialize)]
 struct SavedPrompt {
     input: HumanInput,
+    action: String,
     choices: Vec<String>,
     buttons: Vec<(String, UserAnswer)>,
     shown: Option<Shown>,
@@ -122,6 +124,7 @@ fn saved_prompt(asking: &Asking) -> SavedPrompt {
     let state = prompt.state.lock();
     SavedPrompt {
         input: prompt.input.clone(),
+        action: state.action.clone(),
         choices: prompt.choices.clone(),
         buttons: state.buttons.clone(),
         shown: state.shown.clone(),
@@ -130,6 +133,24 @@ fn saved_prompt(asking: &Asking) -> SavedPrompt {
         deadline: asking.deadline,
         subject: asking.subject.clone(),
     }
+}
+
+/// The prompt that a stored turn waits for. The rest of its journal is not read.
+pub(crate) fn waiting_approval(stored: &StoredApproval) -> Option<WaitingApproval> {
+    #[derive(Deserialize)]
+    struct Waiting {
+        message: StoredInbound,
+        asking: SavedPrompt,
+    }
+    let Waiting { message, asking } = serde_json::from_str(&stored.state).ok()?;
+    Some(WaitingApproval {
+        inbox_id: stored.inbox_id,
+        source: message.0.source().clone(),
+        input: asking.input,
+        action: asking.action,
+        asked_at: asking.opened_at,
+        deadline: Some(asking.deadline),
+    })
 }
 
 /// A turn as it was when its journal was last stored.
@@ -223,6 +244,7 @@ fn restore_prompt(
     let prompt = Prompt::stored(saved.input, asker, saved.choices);
     {
         let mut state = prompt.state.lock();
+        state.action = saved.action;
         state.buttons = saved.buttons;
         state.shown = saved.shown;
         state.other_askers = saved.other_askers;

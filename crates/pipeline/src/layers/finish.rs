@@ -264,6 +264,7 @@ fn activity(
     // A turn that leaves nothing in the transcript must be told the same again.
     let has_heard = entries.first() == notes.background.as_ref();
     Some(Activity {
+        inbox_id: job.original.inbox_id(),
         session_id: notes.session_id.clone()?,
         user_id: user_id.to_owned(),
         heard_to: notes.heard_to.filter(|_| has_heard),

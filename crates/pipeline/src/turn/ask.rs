@@ -297,6 +297,7 @@ pub(super) async fn rows(
         let answers = buttons.into_iter().map(|(_, answer)| answer);
         prompt.state.lock().buttons = tokens.zip(answers).collect();
     }
+    prompt.state.lock().action = must_show;
     let count = send.parts.len();
     if can_edit && let Some(mut last_part) = send.parts.last().cloned() {
         last_part.extras.buttons.clear();

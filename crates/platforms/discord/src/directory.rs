@@ -118,6 +118,9 @@ impl Channel {
         if let Some(name) = member["nick"].as_str().or(display_name(user)) {
             source = source.with_user_name(name);
         }
+        if let Some(handle) = user["username"].as_str() {
+            source = source.with_user_handle(handle);
+        }
         source.with_bot(user["bot"] == true)
     }
 }

@@ -97,7 +97,8 @@ impl Matrix {
             ChatType::Group
         };
         let mut source = SessionSource::new(self.account.clone(), chat_type, room_id.as_str())
-            .with_user(event.sender.as_str());
+            .with_user(event.sender.as_str())
+            .with_user_handle(event.sender.as_str().trim_start_matches('@'));
         if let Some(thread) = event.thread() {
             source = source.with_thread(thread);
         }

@@ -175,6 +175,7 @@ mod tests {
             attempts,
             unconfirmed,
             queued_at: Millis(0),
+            first_queued_at: Millis(0),
             not_before: Millis(0),
             settled_at: None,
             receipt: None,

@@ -1,168 +1,177 @@
-// Signs in, fetches the gateway's state every two seconds, and handles the page's buttons.
+// Signs in, shows the view that the URL names, and refreshes it every two seconds.
+//
+// A view is a module with a `title`, `load(parameters)` and `draw(data, status)`. It may also have
+// search `fields(status)`, the `tab` that it belongs to, and `arrive()` for after its first drawing.
 
-import { Refusal, call, signIn, signOut, token } from "./api.js";
-import { badge, byId, clock, duration, el, fill } from "./dom.js";
-import * as panels from "./panels.js";
-import { drawLatency, drawRate } from "./plot.js";
-import { waterfall } from "./waterfall.js";
+import "./actions.js";
+import { Failure, get, signIn, signOut, token } from "./api.js";
+import { byId, el, fill, key } from "./dom.js";
+import { showOutage, showStatus, showTabs } from "./header.js";
+import { current, href, setWhy } from "./location.js";
+import { showForm } from "./search-form.js";
+import * as audit from "./views/audit.js";
+import * as conversations from "./views/conversations.js";
+import * as deliveries from "./views/deliveries.js";
+import * as desk from "./views/desk.js";
+import * as overview from "./views/overview.js";
+import * as people from "./views/people.js";
+import * as schedules from "./views/schedules.js";
+import * as spending from "./views/spending.js";
+import * as transcript from "./views/transcript.js";
+import { showWhy } from "./why.js";
 
+const VIEWS = { audit, conversations, deliveries, desk, people, schedules, spending, transcript };
 const REFRESH_MS = 2000;
 /** A tab in the background only has to keep its title up to date. */
 const HIDDEN_REFRESH_MS = 20000;
-const STATUS = {
-  ok: ["Healthy", "good"],
-  platform_deaf: ["A platform is disconnected", "bad"],
-  store_down: ["The store cannot write", "bad"],
-  stopping: ["Stopping", "warn"],
-};
-const PANELS = ["platforms", "figures", "pairing", "stuck", "lanes", "hooks"];
+const REASON_KEY = "lanegate-signed-out-because";
 
 const main = document.querySelector("main");
-const view = {
-  state: null,
+const state = {
+  status: null,
+  /** The addresses for which the form and the view were last drawn. */
+  formAt: null,
+  viewAt: null,
+  /** A view sets `isFinal` in its data if it is too costly to load again and again. */
+  isFinal: false,
+  isPaused: false,
   /** Counts the refreshes, so that a late answer cannot replace a newer one. */
   round: 0,
   timer: null,
-  toastTimer: null,
-  search: "",
-  isPaused: false,
 };
 
-const openMessageId = () => /^#(\d+)$/.exec(location.hash)?.[1];
+function route() {
+  const { page, parameters } = current();
+  const isKnown = Object.hasOwn(VIEWS, page);
+  const view = isKnown ? VIEWS[page] : overview;
+  const tab = view.tab?.(parameters) ?? (isKnown ? page : "");
+  return { view, tab, parameters, address: href(page, parameters) };
+}
 
-async function refresh() {
-  clearTimeout(view.timer);
-  const round = ++view.round;
-  const state = await call(`dashboard/state${view.search}`).catch((error) => error);
-  if (round !== view.round) return;
-  if (state instanceof Refusal && state.status === 401) {
-    askForToken(token() ? "That token is not the gateway's." : "");
+/** `isAsked` is false if only time has passed. */
+async function refresh(isAsked = true) {
+  clearTimeout(state.timer);
+  const round = ++state.round;
+  const here = route();
+  const isResting = state.isPaused || state.isFinal || document.hidden;
+  const isWanted = isAsked || here.address !== state.viewAt || !isResting;
+  const loading = isWanted && load(here);
+  const status = await get("status").catch((failure) => failure);
+  if (round !== state.round) return;
+  if (status.status === 401) return askForToken(whyRefused());
+
+  main.classList.toggle("stale", status instanceof Failure);
+  if (status instanceof Failure) {
+    showOutage(status, state.status, here.view.title);
+    if (here.address !== state.viewAt) draw(here, status);
+  } else {
+    state.status = status;
+    showSignedIn(true);
+    showStatus(status, here.view.title);
+    showFrame(here);
+    const data = await loading;
+    if (round !== state.round) return;
+    if (data) draw(here, data);
+    showWhy(status.now);
+  }
+  state.timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS, false);
+}
+
+async function load({ view, parameters }) {
+  try {
+    return await view.load(parameters);
+  } catch (failure) {
+    if (failure instanceof Failure) return failure;
+    throw failure;
+  }
+}
+
+/** The form is drawn only for a new address, or it would lose what is being typed. */
+function showFrame({ view, tab, parameters, address }) {
+  if (!state.status) return;
+  showTabs(state.status, tab);
+  if (address === state.formAt) return;
+  state.formAt = address;
+  showForm((view.fields?.(state.status) ?? []).filter(Boolean), parameters);
+}
+
+function draw({ view, address }, data) {
+  const isNew = address !== state.viewAt;
+  const hasFailed = data instanceof Failure;
+  state.isFinal = !hasFailed && data.isFinal === true;
+  byId("view-error").hidden = !hasFailed;
+  if (hasFailed) {
+    byId("view-error").textContent = data.message;
+    // After a failed refresh the view stays, because it may hold an answer that is being typed.
+    if (isNew) {
+      fill(byId("view"), []);
+      state.viewAt = null;
+    }
     return;
   }
-  view.timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
-  if (state instanceof Error) {
-    showOutage(state);
-  } else {
-    show(state);
+  state.viewAt = address;
+  fill(byId("view"), el("div.content", key(address), view.draw(data, state.status)));
+  if (isNew) {
+    scrollTo(0, 0);
+    view.arrive?.();
   }
 }
 
 function showSignedIn(isSignedIn) {
-  main.hidden = !isSignedIn;
-  byId("sign-out").hidden = !isSignedIn;
+  for (const element of [main, byId("controls"), byId("tabs")]) element.hidden = !isSignedIn;
   byId("sign-in").hidden = isSignedIn;
 }
 
+function whyRefused() {
+  if (!token()) return "";
+  return state.status
+    ? "The gateway no longer accepts your token, so http.token has been changed. Enter the new one."
+    : "That token is not the gateway's. If it has worked before, http.token has been changed.";
+}
+
 function askForToken(reason) {
-  const hadToken = view.state !== null;
   signOut();
-  // Reloading is the surest way to remove all of the gateway's data from the page.
-  if (hadToken) return location.reload();
+  if (state.status) {
+    // Reloading is the surest way to remove all of the gateway's data from the page.
+    sessionStorage.setItem(REASON_KEY, reason);
+    return location.reload();
+  }
   showSignedIn(false);
-  byId("refusal").textContent = reason;
+  for (const id of ["status", "troubles"]) fill(byId(id), []);
+  byId("refusal").textContent = reason || sessionStorage.getItem(REASON_KEY);
+  sessionStorage.removeItem(REASON_KEY);
   byId("token").focus();
 }
 
-function showStatus(text, tone, attention = 0) {
-  fill(byId("status"), [badge(text, tone)]);
-  const waiting = attention ? `(${attention}) ` : "";
-  const problem = tone === "good" ? "" : `${text} · `;
-  document.title = `${waiting}${problem}Lanegate`;
+function openWhy(event) {
+  const id = event.target.closest("a[data-why]")?.dataset.why;
+  if (!id || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  setWhy(id);
+  showWhy(state.status.now);
 }
 
-function showOutage(error) {
-  showStatus(error instanceof Refusal ? error.message : "No answer from the gateway", "bad");
-  byId("about").textContent = view.state ? `as of ${clock(view.state.now)}` : "";
-  main.classList.add("stale");
-}
-
-function show(state) {
-  view.state = state;
-  showSignedIn(true);
-  main.classList.remove("stale");
-  showStatus(...STATUS[state.health.status], state.pairing.length + state.stuck.length);
-  const uptime = duration(Math.max(1000, state.now - state.started_at));
-  byId("about").textContent = `${state.version}, up ${uptime}`;
-  for (const name of PANELS) fill(byId(name), panels[name](state));
-  if (!view.isPaused) fill(byId("messages"), panels.messages(state, view.search !== ""));
-  drawPlots();
-  showMessage();
-}
-
-function drawPlots() {
-  if (!view.state) return;
-  drawRate(byId("rate"), view.state);
-  drawLatency(byId("latency"), view.state);
-}
-
-async function showMessage() {
-  const id = openMessageId();
-  if (!id || !view.state) return byId("why").close();
-  const message = await call(`dashboard/messages/${id}`).catch((error) => error);
-  if (id !== openMessageId()) return;
-  const isKnown = !(message instanceof Error);
-  byId("why-title").replaceChildren(`Message #${id} `, isKnown ? badge(message.outcome) : "");
-  const body = isKnown ? waterfall(message, view.state.now) : [el("p", message.message)];
-  fill(byId("why-body"), body);
-  if (!byId("why").open) byId("why").showModal();
-}
-
-function toast(text) {
-  clearTimeout(view.toastTimer);
-  byId("toast").textContent = text;
-  byId("toast").hidden = false;
-  view.toastTimer = setTimeout(() => (byId("toast").hidden = true), 4000);
-}
-
-async function press({ post, done, confirm: question }) {
-  if (question && !confirm(question)) return;
-  try {
-    await call(post, "POST");
-    toast(done);
-  } catch (error) {
-    toast(error.message);
-  }
-  refresh();
-}
-
-function setPaused(isPaused) {
-  view.isPaused = isPaused;
-  byId("pause").ariaPressed = String(isPaused);
-  byId("pause").textContent = isPaused ? "Resume" : "Pause";
-  refresh();
-}
-
-function search() {
-  const by = byId("search-by").value;
-  const id = byId("search-for").value.trim();
-  view.search = id && by !== "number" ? `?${new URLSearchParams({ [by]: id })}` : "";
-  setPaused(false);
-}
-
-document.addEventListener("click", ({ target }) => {
-  const data = target.closest("button")?.dataset ?? {};
-  if (data.why) location.hash = data.why;
-  if (data.post) press(data);
-});
+document.addEventListener("click", openWhy);
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(byId("token").value.trim(), byId("remember").checked);
   byId("token").value = "";
   refresh();
 });
-byId("search").addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (byId("search-by").value === "number") location.hash = byId("search-for").value.trim();
+byId("pause").addEventListener("click", ({ target }) => {
+  state.isPaused = !state.isPaused;
+  target.textContent = state.isPaused ? "Resume" : "Pause";
+  target.classList.toggle("main", state.isPaused);
+  refresh(false);
 });
-byId("search").addEventListener("input", search);
-byId("pause").addEventListener("click", () => setPaused(!view.isPaused));
 byId("sign-out").addEventListener("click", () => askForToken(""));
-byId("why").addEventListener("close", () => {
-  if (openMessageId()) history.replaceState(null, "", location.pathname);
+addEventListener("hashchange", () => {
+  byId("confirm").close();
+  showFrame(route());
+  refresh();
 });
-addEventListener("hashchange", showMessage);
-addEventListener("resize", drawPlots);
+addEventListener("changed", () => refresh());
 document.addEventListener("visibilitychange", () => {
-  if (!document.hidden && token()) refresh();
+  if (!document.hidden && token()) refresh(false);
 });
 refresh();

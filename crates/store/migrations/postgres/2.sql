@@ -63,14 +63,15 @@ CREATE INDEX sessions_ended ON sessions (key, ended_at) WHERE ended_at IS NOT NU
 ALTER TABLE inbox ADD COLUMN is_idle BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE TABLE turns (
-    inbox_id   BIGINT PRIMARY KEY,
-    lane       TEXT NOT NULL,
-    chat_id    TEXT NOT NULL,
-    is_parked  BOOLEAN NOT NULL DEFAULT FALSE,
-    must_wake  BOOLEAN NOT NULL DEFAULT FALSE,
-    request_id TEXT,
-    decision   TEXT,
-    state      TEXT NOT NULL
+    inbox_id    BIGINT PRIMARY KEY,
+    lane        TEXT NOT NULL,
+    chat_id     TEXT NOT NULL,
+    is_parked   BOOLEAN NOT NULL DEFAULT FALSE,
+    must_wake   BOOLEAN NOT NULL DEFAULT FALSE,
+    request_id  TEXT,
+    is_approval BOOLEAN NOT NULL DEFAULT FALSE,
+    decision    TEXT,
+    state       TEXT NOT NULL
 );
 CREATE INDEX turns_by_lane ON turns (lane);
 CREATE INDEX turns_by_chat ON turns (chat_id);
@@ -259,6 +260,7 @@ CREATE TABLE names (
     name     TEXT NOT NULL,
     folded   TEXT NOT NULL,
     seen_at  BIGINT NOT NULL,
+    handle   TEXT,
     PRIMARY KEY (user_id, platform, name)
 );
 
@@ -269,3 +271,43 @@ CREATE INDEX outbox_waiting ON outbox (chat_id) WHERE progress = 'waiting';
 -- The key under which a plugin has sent the row's text, and can ask about it or edit it.
 ALTER TABLE outbox ADD COLUMN plugin_key TEXT;
 CREATE INDEX outbox_by_plugin_key ON outbox (plugin_key) WHERE plugin_key IS NOT NULL;
+
+-- The message whose turn has added the entry.
+ALTER TABLE transcript ADD COLUMN inbox_id BIGINT;
+-- JSON: that turn's tool calls, shortened for people to read. Unlike memory, it stays.
+ALTER TABLE transcript ADD COLUMN calls TEXT;
+CREATE INDEX transcript_by_message ON transcript (inbox_id) WHERE inbox_id IS NOT NULL;
+CREATE INDEX transcript_by_user ON transcript (user_id, id);
+CREATE INDEX inbox_by_outcome ON inbox (outcome, id) WHERE outcome != 'replied';
+
+-- What queued_at was before a retry by hand started it again.
+ALTER TABLE outbox ADD COLUMN first_queued_at BIGINT;
+
+-- The sums of model_calls for each quarter of an hour, which are filled in the background.
+CREATE TABLE spending_sums (
+    quarter        BIGINT NOT NULL,
+    profile        TEXT NOT NULL,
+    model          TEXT NOT NULL,
+    calls          BIGINT NOT NULL,
+    input_tokens   BIGINT NOT NULL,
+    cached_tokens  BIGINT NOT NULL,
+    output_tokens  BIGINT NOT NULL,
+    cost           BIGINT NOT NULL,
+    unpriced_calls BIGINT NOT NULL,
+    last_call      BIGINT NOT NULL, -- the highest id among them
+    PRIMARY KEY (quarter, profile, model)
+);
+
+CREATE TABLE hook_runs (
+    profile      TEXT NOT NULL,
+    plugin       TEXT NOT NULL,
+    hook         TEXT NOT NULL,
+    runs         BIGINT NOT NULL,
+    failures     BIGINT NOT NULL,
+    total_micros BIGINT NOT NULL,
+    worked_at    BIGINT NOT NULL,
+    failed_at    BIGINT NOT NULL,
+    fault        TEXT,
+    failed_in    BIGINT, -- the message of the last failure
+    PRIMARY KEY (profile, plugin, hook)
+);

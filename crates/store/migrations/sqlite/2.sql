@@ -76,14 +76,15 @@ ALTER TABLE inbox ADD COLUMN is_idle INTEGER NOT NULL DEFAULT 0;
 -- An unfinished turn that has called a tool or had to wait. A pending message whose ended_by is set
 -- has been merged into such a turn.
 CREATE TABLE turns (
-    inbox_id   INTEGER PRIMARY KEY,
-    lane       TEXT NOT NULL,
-    chat_id    TEXT NOT NULL,
-    is_parked  INTEGER NOT NULL DEFAULT 0, -- it need not be loaded until a timer or a message wakes it
-    must_wake  INTEGER NOT NULL DEFAULT 0, -- its sender has been banned or handed off meanwhile
-    request_id TEXT,                       -- the approval or question that it waits for
-    decision   TEXT,                       -- JSON: the answer to that
-    state      TEXT NOT NULL               -- JSON
+    inbox_id    INTEGER PRIMARY KEY,
+    lane        TEXT NOT NULL,
+    chat_id     TEXT NOT NULL,
+    is_parked   INTEGER NOT NULL DEFAULT 0, -- it need not be loaded until a timer or a message wakes it
+    must_wake   INTEGER NOT NULL DEFAULT 0, -- its sender has been banned or handed off meanwhile
+    request_id  TEXT,                       -- the approval or question that it waits for
+    is_approval INTEGER NOT NULL DEFAULT 0,
+    decision    TEXT,                       -- JSON: the answer to that
+    state       TEXT NOT NULL               -- JSON
 ) STRICT;
 CREATE INDEX turns_by_lane ON turns (lane);
 CREATE INDEX turns_by_chat ON turns (chat_id);
@@ -146,7 +147,7 @@ ALTER TABLE usage ADD COLUMN cut_calls INTEGER NOT NULL DEFAULT 0;
 
 -- Each call that usage sums up. The place and the person are those of the message that led to it.
 CREATE TABLE model_calls (
-    id                 INTEGER PRIMARY KEY,
+    id                 INTEGER PRIMARY KEY AUTOINCREMENT, -- never reused: spending_sums goes by it
     at                 INTEGER NOT NULL,
     profile            TEXT NOT NULL,
     session_id         TEXT NOT NULL,
@@ -291,8 +292,9 @@ CREATE TABLE names (
     user_id  TEXT NOT NULL,
     platform TEXT NOT NULL,
     name     TEXT NOT NULL,
-    folded   TEXT NOT NULL, -- in lower case
+    folded   TEXT NOT NULL, -- the name and the @handle, in lower case
     seen_at  INTEGER NOT NULL,
+    handle   TEXT,
     PRIMARY KEY (user_id, platform, name)
 ) STRICT, WITHOUT ROWID;
 
@@ -305,3 +307,43 @@ CREATE INDEX outbox_waiting ON outbox (chat_id) WHERE progress = 'waiting';
 -- The key under which a plugin has sent the row's text, and can ask about it or edit it.
 ALTER TABLE outbox ADD COLUMN plugin_key TEXT;
 CREATE INDEX outbox_by_plugin_key ON outbox (plugin_key) WHERE plugin_key IS NOT NULL;
+
+-- The message whose turn has added the entry.
+ALTER TABLE transcript ADD COLUMN inbox_id INTEGER;
+-- JSON: that turn's tool calls, shortened for people to read. Unlike memory, it stays.
+ALTER TABLE transcript ADD COLUMN calls TEXT;
+CREATE INDEX transcript_by_message ON transcript (inbox_id) WHERE inbox_id IS NOT NULL;
+CREATE INDEX transcript_by_user ON transcript (user_id);
+CREATE INDEX inbox_by_outcome ON inbox (outcome) WHERE outcome != 'replied';
+
+-- What queued_at was before a retry by hand started it again.
+ALTER TABLE outbox ADD COLUMN first_queued_at INTEGER;
+
+-- The sums of model_calls for each quarter of an hour, which are filled in the background.
+CREATE TABLE spending_sums (
+    quarter        INTEGER NOT NULL,
+    profile        TEXT NOT NULL,
+    model          TEXT NOT NULL,
+    calls          INTEGER NOT NULL,
+    input_tokens   INTEGER NOT NULL,
+    cached_tokens  INTEGER NOT NULL,
+    output_tokens  INTEGER NOT NULL,
+    cost           INTEGER NOT NULL,
+    unpriced_calls INTEGER NOT NULL,
+    last_call      INTEGER NOT NULL, -- the highest id among them
+    PRIMARY KEY (quarter, profile, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE hook_runs (
+    profile      TEXT NOT NULL,
+    plugin       TEXT NOT NULL,
+    hook         TEXT NOT NULL,
+    runs         INTEGER NOT NULL,
+    failures     INTEGER NOT NULL,
+    total_micros INTEGER NOT NULL,
+    worked_at    INTEGER NOT NULL,
+    failed_at    INTEGER NOT NULL,
+    fault        TEXT,
+    failed_in    INTEGER, -- the message of the last failure
+    PRIMARY KEY (profile, plugin, hook)
+) STRICT, WITHOUT ROWID;

@@ -7,9 +7,11 @@ use lanegate_core::{Entry, InboxId, SessionSource, StoredSource};
 use lanegate_util::Millis;
 
 use super::{COLUMNS, Handoff, handoff, open_at, place, reminders};
-use crate::commit::enqueue;
+use crate::commit::{claim_key, enqueue};
 use crate::db::{Connection, Json, Params};
-use crate::{Actor, Commit, Person, Result, Send, Store, audit, new_session, sessions, turns};
+use crate::{
+    Actor, Commit, Person, RETENTION, Result, Send, Store, audit, new_session, sessions, turns,
+};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -38,12 +40,28 @@ pub enum Opened {
 #[derive(Clone, Debug)]
 pub struct HandoffLine {
     pub handoff: Handoff,
-    /// The message that says it.
-    pub inbox_id: InboxId,
+    pub origin: Origin,
     pub speaker: Speaker,
     /// `None` if the message's own commit records it.
     pub entry: Option<Entry>,
     pub sends: Vec<Send>,
+}
+
+/// What says a line. It sets the line apart from a repeat of it.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Message(InboxId),
+    /// A request from outside the chats, with its idempotency key.
+    Request(String),
+}
+
+impl Origin {
+    fn inbox_id(&self) -> Option<InboxId> {
+        match self {
+            Self::Message(id) => Some(*id),
+            Self::Request(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -70,11 +88,17 @@ impl Store {
     /// nothing, and gives true.
     pub async fn add_to_handoff(&self, mut line: HandoffLine) -> Result<bool> {
         let locks = locks(&line.handoff);
-        let inbox_id = line.inbox_id;
+        let origin = line.origin.clone();
         let sends = Commit::of_sends(std::mem::take(&mut line.sends));
         let line = Arc::new(line);
         let is_new = self.commit_if(locks, move |db| add(db, &line), sends);
-        Ok(is_new.await? || self.is_relayed(inbox_id).await?)
+        if is_new.await? {
+            return Ok(true);
+        }
+        match origin {
+            Origin::Message(id) => self.is_relayed(id).await,
+            Origin::Request(key) => self.has_send_key(key).await,
+        }
     }
 
     /// Whether a message has been relayed, in either direction.
@@ -138,7 +162,7 @@ fn open(db: &Connection, opening: &Opening) -> Result<Opened> {
     params.extend(rest.values());
     db.run(sql, params)?;
 
-    record(db, new, &opening.entry)?;
+    record(db, new, new.opened_in, &opening.entry)?;
     reminders::set(db, &new.id, opening.remind_at)?;
     turns::wake_those_of(db, &person)?;
     let detail = format!("#{} {}", new.id, new.reason).trim_end().to_owned();
@@ -160,12 +184,11 @@ fn add(db: &Connection, line: &HandoffLine) -> Result<bool> {
     let Some(is_waiting) = db.value::<bool>(sql, [id])? else {
         return Ok(false);
     };
-    if is_relayed(db, line.inbox_id)? {
+    if !claim(db, line)? {
         return Ok(false);
     }
-    let sql = "UPDATE inbox SET handoff = $1 WHERE id = $2";
-    db.run(sql, (id, line.inbox_id.get()))?;
 
+    let inbox_id = line.origin.inbox_id();
     match &line.speaker {
         Speaker::Person { source, remind_at } => {
             let sql = "UPDATE handoffs SET source = $2, waits_from = coalesce(waits_from, $3)
@@ -178,23 +201,37 @@ fn add(db: &Connection, line: &HandoffLine) -> Result<bool> {
         }
         Speaker::Staff => {
             let sql = "UPDATE handoffs SET waits_from = NULL, last_reply = $2 WHERE id = $1";
-            db.run(sql, (id, line.inbox_id.get()))?;
+            db.run(sql, (id, inbox_id.map(InboxId::get)))?;
             reminders::set(db, id, None)?;
         }
     }
     if let Some(entry) = &line.entry {
-        record(db, &line.handoff, entry)?;
+        record(db, &line.handoff, inbox_id, entry)?;
     }
     Ok(true)
 }
 
+/// Notes that a line's origin has been relayed. Gives false if it had been before.
+fn claim(db: &Connection, line: &HandoffLine) -> Result<bool> {
+    match &line.origin {
+        Origin::Request(key) => claim_key(db, key, RETENTION, Millis::now()),
+        Origin::Message(id) if is_relayed(db, *id)? => Ok(false),
+        Origin::Message(id) => {
+            let sql = "UPDATE inbox SET handoff = $1 WHERE id = $2";
+            db.run(sql, (&line.handoff.id, id.get()))?;
+            Ok(true)
+        }
+    }
+}
+
 /// Adds an entry to the hand-off's session, which is made if there is none.
-fn record(db: &Connection, handoff: &Handoff, entry: &Entry) -> Result<()> {
+fn record(db: &Connection, handoff: &Handoff, cause: Option<InboxId>, entry: &Entry) -> Result<()> {
     let fresh = new_session(handoff.key.clone(), handoff.source.clone());
     let session = sessions::open_or(db, fresh)?;
     let now = Millis::now();
-    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, handoff)
-               VALUES ($1, $2, $3, $4, $5, $6, $7)";
+    let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, handoff,
+                                       inbox_id)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
     let params = (
         session.id.as_str(),
         handoff.source.user_id(),
@@ -203,6 +240,7 @@ fn record(db: &Connection, handoff: &Handoff, entry: &Entry) -> Result<()> {
         entry.content(),
         entry.context().map(Json),
         &handoff.id,
+        cause.map(InboxId::get),
     );
     db.run(sql, params)?;
     let sql = "UPDATE sessions SET last_active = $1 WHERE id = $2";

@@ -10,7 +10,7 @@ mod reminders;
 use lanegate_core::{ChatType, Entry, InboxId, SessionId, SessionKey, SessionSource, StoredSource};
 use lanegate_util::Millis;
 
-pub use self::changes::{HandoffLine, Opened, Opening, Speaker};
+pub use self::changes::{HandoffLine, Opened, Opening, Origin, Speaker};
 pub(crate) use self::changes::{close_all, lock};
 pub(crate) use self::posts::note_post;
 pub use self::reminders::LateReply;
@@ -72,6 +72,15 @@ impl Store {
         self.db
             .read(move |db| db.all(&sql, (closed_after.0, limit), handoff))
             .await
+    }
+
+    /// The open hand-offs, beginning with the person who has waited the longest for an answer.
+    pub async fn handoffs_by_wait(&self, limit: u32) -> Result<Vec<Handoff>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM handoffs WHERE closed_at IS NULL
+             ORDER BY waits_from NULLS LAST, opened_at LIMIT $1"
+        );
+        self.db.read(move |db| db.all(&sql, [limit], handoff)).await
     }
 
     /// Whether a hand-off covers `source`, or one of its sender's unfinished messages in that chat

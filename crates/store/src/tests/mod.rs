@@ -1,5 +1,6 @@
 //! The store's tests, and the helpers that they share.
 
+mod browse;
 #[cfg(feature = "postgres")]
 mod cluster;
 mod drafts;

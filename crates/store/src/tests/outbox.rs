@@ -40,7 +40,7 @@ async fn a_stuck_send_can_be_rewound_retried_and_dropped() {
             unconfirmed: false,
         };
         store.record_attempt(&row, retry).await.unwrap();
-        assert_eq!(store.stuck_sends(10).await.unwrap()[0].id, row.id);
+        assert_eq!(store.stuck_sends(i64::MAX, 10).await.unwrap()[0].id, row.id);
 
         let is_due = async |time| {
             store

@@ -24,6 +24,7 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
         Entry::new(Role::Assistant, "answer"),
     ];
     let activity = Activity {
+        inbox_id: InboxId::new(id),
         heard_to: None,
         heard_handoff: None,
         session_id: session.id.clone(),

@@ -13,6 +13,7 @@ async fn park(store: &Store, id: i64, merged: &[i64], due_at: Millis) {
         kept_steps: 0,
         new_steps: vec!["a".into(), "b".into()],
         request_id: None,
+        is_approval: false,
         merged: merged.iter().copied().map(InboxId::new).collect(),
         side_effects: false,
     };

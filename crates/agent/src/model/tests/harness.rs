@@ -345,6 +345,7 @@ impl TurnHost for Host {
                 ..Place::default()
             },
             sender: Some("A \"quoted\" name".to_owned()),
+            handle: Some("not_for_the_model".to_owned()),
         };
         Entry::new(Role::User, text).with_context(Some(context))
     }

@@ -264,6 +264,9 @@ fn source(account: &Account, message: &Message, raw: &Value) -> SessionSource {
         && let Some(user) = &message.from
     {
         source = source.with_user(user.id.to_string()).with_bot(user.is_bot);
+        if let Some(handle) = raw["from"]["username"].as_str() {
+            source = source.with_user_handle(handle);
+        }
     }
     if let Some(author) = message.author() {
         source = source.with_user_name(author);

@@ -1,6 +1,28 @@
-// Draws what `lanegate why` says about one message, as a chart of its stages and sends over time.
+// The dialog that shows what `lanegate why` says about a message, as a chart of its stages and sends.
 
-import { badge, chatName, duration, el, isolated, toneOf } from "./dom.js";
+import { Failure, get } from "./api.js";
+import { byId, el, fill } from "./dom.js";
+import { chatName, dateAndTime, duration } from "./format.js";
+import { current, setWhy } from "./location.js";
+import { badge, isolated, outcomeBadges, toneOf, words } from "./parts.js";
+
+const dialog = byId("why");
+
+/** Opens, refreshes or closes the dialog, as the URL says. */
+export async function showWhy(now) {
+  const id = current().why;
+  if (!id) return dialog.close();
+  const message = await get(`messages/${encodeURIComponent(id)}`).catch((failure) => failure);
+  if (id !== current().why) return;
+  const isKnown = !(message instanceof Failure);
+  fill(byId("why-title"), [`Message #${id} `, isKnown && outcomeBadges(message)]);
+  fill(byId("why-body"), isKnown ? waterfall(message, now) : el("p.error", message.message));
+  if (!dialog.open) dialog.showModal();
+}
+
+dialog.addEventListener("close", () => {
+  if (current().why && !dialog.open) setWhy(null);
+});
 
 /** The milliseconds from the message's acceptance to `time`, or to `now` if there is no time. */
 function sinceAccepted(message, time, now) {
@@ -24,7 +46,8 @@ function sendRow(send, message, now) {
   const details = [];
   if (chatName(send.route) !== chatName(message)) details.push(`to ${chatName(send.route)}`);
   if (send.state !== "sent" && send.error) details.push(send.error);
-  return { name: `send ${send.kind}`, verdict: send.state, detail: details.join(": "), at, took };
+  const verdict = send.state === "pending" && send.error ? "retrying" : send.state;
+  return { name: `send ${send.kind}`, verdict, detail: details.join(": "), at, took };
 }
 
 /** Each stage, hook and send. `at` is its start and `took` its length, in milliseconds. */
@@ -59,7 +82,7 @@ function chart(rows) {
 
 function facts(message) {
   const values = {
-    Accepted: new Date(message.accepted_at).toLocaleString(),
+    Accepted: dateAndTime(message.accepted_at),
     Chat: chatName(message),
     User: message.user_id,
     Session: message.session_key,
@@ -72,9 +95,9 @@ function facts(message) {
   return list;
 }
 
-export function waterfall(message, now) {
+function waterfall(message, now) {
   const excerpt = message.excerpt
-    ? el("blockquote", isolated(message.excerpt))
+    ? words("blockquote", message.excerpt)
     : el("p.quiet", "No text is shown for this message.");
   return [excerpt, facts(message), chart(rowsOf(message, now))];
 }

@@ -1,0 +1,175 @@
+//! What the dashboard's figures are made from. It is all stored, so it outlasts a restart and
+//! covers every node.
+
+use std::collections::BTreeMap;
+
+use lanegate_core::{DEFAULT_PROFILE, InboxId, Outcome};
+use lanegate_util::Millis;
+
+use crate::db::{Connection, Row, Word};
+use crate::{Result, Store, stuck_sends};
+
+/// How many of the newest messages the figures look at.
+const MAX_MESSAGES: i64 = 10_000;
+/// Counts of things that wait stop here.
+const MAX_COUNT: u32 = 10_000;
+/// The columns that [`ended`] reads.
+const COLUMNS: &str = "id, lane, outcome, accepted_at, finished_at";
+
+/// A message that has an outcome.
+#[derive(Clone, Debug)]
+pub struct Ended {
+    pub id: InboxId,
+    pub profile: String,
+    pub outcome: Outcome,
+    pub accepted_at: Millis,
+    pub finished_at: Millis,
+}
+
+#[derive(Debug)]
+pub struct Recent {
+    /// In the order in which they ended.
+    pub messages: Vec<Ended>,
+    /// This is later than was asked for if there were too many messages.
+    pub since: Millis,
+}
+
+/// How many things wait for the operator, or for another person.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Waiting {
+    pub handoffs: u32,
+    pub stuck_sends: u32,
+    /// Those of the stuck sends that have failed, and will be tried again.
+    pub retried_sends: u32,
+}
+
+/// A profile's latest turns, which have all failed.
+#[derive(Debug)]
+pub struct FailedTurns {
+    pub profile: String,
+    pub count: usize,
+    pub since: Millis,
+    pub latest: InboxId,
+}
+
+impl Store {
+    /// The messages that have ended since a time.
+    pub async fn recent(&self, since: Millis) -> Result<Recent> {
+        let read = move |db: &Connection| {
+            let sql = format!(
+                "SELECT accepted_at FROM inbox WHERE id <= {} ORDER BY id DESC LIMIT 1",
+                horizon()
+            );
+            let since = since.max(Millis(db.value(&sql, ())?.unwrap_or(0)));
+            let sql = format!(
+                "SELECT {COLUMNS} FROM inbox WHERE {} ORDER BY finished_at, id",
+                is_recent()
+            );
+            let messages = db.all(&sql, [since.0], ended)?;
+            Ok(Recent { messages, since })
+        };
+        self.db.read(read).await
+    }
+
+    /// The profiles whose last turn has failed, if that was after `since`.
+    pub async fn failed_turns(&self, since: Millis) -> Result<Vec<FailedTurns>> {
+        self.db.read(move |db| failed_turns(db, since)).await
+    }
+
+    pub async fn waiting(&self) -> Result<Waiting> {
+        let read = |db: &Connection| {
+            let count = |rows: &str| {
+                let sql = format!("SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT $1) capped");
+                Result::<u32>::Ok(db.value(&sql, [MAX_COUNT])?.unwrap_or(0))
+            };
+            let stuck = stuck_sends::ids(db.dialect());
+            let retried =
+                format!("outbox WHERE id IN ({stuck}) AND state != 'failed' AND progress IS NULL");
+            Ok(Waiting {
+                handoffs: count("handoffs WHERE closed_at IS NULL AND waits_from IS NOT NULL")?,
+                stuck_sends: count(&format!("({stuck}) stuck"))?,
+                retried_sends: count(&retried)?,
+            })
+        };
+        self.db.read(read).await
+    }
+}
+
+fn failed_turns(db: &Connection, since: Millis) -> Result<Vec<FailedTurns>> {
+    let inbox = db.dialect().indexed("inbox", "inbox_by_outcome");
+    let sql = format!(
+        "SELECT {COLUMNS} FROM {inbox}
+         WHERE outcome = 'failed' AND outcome != 'replied' AND {} ORDER BY id DESC",
+        is_recent()
+    );
+    let mut by_profile = BTreeMap::<_, Vec<_>>::new();
+    for failed in db.all(&sql, [since.0], ended)? {
+        by_profile
+            .entry(failed.profile.clone())
+            .or_default()
+            .push(failed);
+    }
+
+    let sql = format!(
+        "SELECT id FROM {}
+         WHERE id > $1 AND outcome IN ('replied', 'withheld') AND substr(lane, 1, length($2)) = $2
+         ORDER BY id DESC LIMIT 1",
+        db.dialect().not_indexed("inbox")
+    );
+    let mut streaks = Vec::new();
+    for (profile, mut failures) in by_profile {
+        let oldest = failures.last().map_or(0, |failed| failed.id.get());
+        let answered: Option<i64> = db.value(&sql, (oldest, key_prefix(&profile)))?;
+        failures.retain(|failed| Some(failed.id.get()) > answered);
+        if let (Some(latest), Some(first)) = (failures.first(), failures.last()) {
+            streaks.push(FailedTurns {
+                profile,
+                count: failures.len(),
+                since: first.finished_at,
+                latest: latest.id,
+            });
+        }
+    }
+    Ok(streaks)
+}
+
+/// The highest id that the figures leave out.
+fn horizon() -> String {
+    format!("(SELECT max(id) FROM inbox) - {MAX_MESSAGES}")
+}
+
+/// The condition for the messages that the figures look at, if they have ended since `$1`.
+fn is_recent() -> String {
+    format!(
+        "id > {} AND finished_at >= $1 AND lane IS NOT NULL",
+        horizon()
+    )
+}
+
+fn ended(row: &Row) -> Result<Ended> {
+    Ok(Ended {
+        id: InboxId::new(row.get(0)?),
+        profile: profile_of(&row.get::<String>(1)?).to_owned(),
+        outcome: row.get::<Word<_>>(2)?.0,
+        accepted_at: Millis(row.get(3)?),
+        finished_at: Millis(row.get(4)?),
+    })
+}
+
+/// A session's key begins with `agent:PROFILE:`, where `main` stands for the default profile.
+fn profile_of(key: &str) -> &str {
+    match key.split(':').nth(1) {
+        None | Some("main") => DEFAULT_PROFILE,
+        Some("main~") => "main",
+        Some(name) => name,
+    }
+}
+
+/// The reverse of [`profile_of`].
+fn key_prefix(profile: &str) -> String {
+    match profile {
+        DEFAULT_PROFILE => "agent:main:".to_owned(),
+        "main" => "agent:main~:".to_owned(),
+        name => format!("agent:{name}:"),
+    }
+}
