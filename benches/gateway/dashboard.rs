@@ -56,7 +56,7 @@ const FILL: [&str; 7] = [
      SELECT moment, 'pairing_approved', 'dashboard', 'telegram', person, '' FROM series WHERE n % 10 = 0",
 ];
 
-const PAGES: [&str; 24] = [
+const PAGES: [&str; 26] = [
     "status",
     "state",
     "messages",
@@ -65,6 +65,8 @@ const PAGES: [&str; 24] = [
     "messages?who=@p123456",
     "messages?who=person",
     "messages?who=nobody",
+    "messages?who=person+1&outcome=failed",
+    "messages?who=person+14&words=topic7",
     "messages?words=order777",
     "messages?words=warehouse",
     "messages?words=even+odd",

@@ -179,9 +179,10 @@ fn files_read_the_same_however_they_were_saved() {
         busy = ' Collect'\n\
         idle_expiry = '30M'\n";
     let env = "# bot\nexport T = \"1:abc\" # note\nIDS=9, 10 \n";
-    let forms: [fn(&str) -> Vec<u8>; 3] = [
+    let forms: [fn(&str) -> Vec<u8>; 4] = [
         |text| text.into(),
         |text| format!("\u{feff}{}", text.replace('\n', " \r\n")).into(),
+        |text| text.replace('\n', "\r").into(),
         utf16,
     ];
     for save in forms {

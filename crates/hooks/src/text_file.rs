@@ -16,7 +16,16 @@ pub fn read(path: &Path) -> Result<Option<String>, String> {
         Ok(size) if size as u64 > MAX_BYTES => return Err("is over the limit of 4 MiB".to_owned()),
         Ok(_) => {}
     }
-    decode(&bytes).map(Some)
+    decode(&bytes).map(|text| Some(without_lone_crs(&text)))
+}
+
+/// Some editors end a line with a CR alone, which neither `str::lines` nor TOML takes for an end.
+fn without_lone_crs(text: &str) -> String {
+    let lines: Vec<_> = text
+        .split("\r\n")
+        .map(|line| line.replace('\r', "\n"))
+        .collect();
+    lines.join("\r\n")
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark, as editors save them.

@@ -35,9 +35,10 @@ pub enum Decided {
 }
 
 impl WaitingApproval {
-    /// `None` unless it is an approval that has been shown, and that no journal has.
+    /// `None` unless it is an open approval that has been shown, and that no journal has.
     fn in_memory(prompt: &Prompt) -> Option<Self> {
-        if prompt.is_stored || prompt.kind != InputKind::Approval {
+        let is_open = !prompt.resolution.initialized();
+        if prompt.is_stored || prompt.kind != InputKind::Approval || !is_open {
             return None;
         }
         Some(Self {

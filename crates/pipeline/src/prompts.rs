@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{HumanInput, InboxId, InputKind, MessageEvent, Route, SessionSource};
-use lanegate_store::{Part, PromptDelivery, PromptPart, Store, StoreError};
+use lanegate_store::{
+    AuditEntry, Part, PromptDelivery, PromptPart, Store, StoreError, persistently,
+};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -120,6 +122,23 @@ impl Prompt {
     /// Ends the prompt. Returns false, and changes nothing, if it had already ended.
     pub(crate) fn resolve(&self, resolution: Resolution) -> bool {
         self.resolution.set(resolution).is_ok()
+    }
+
+    /// Puts an answer into the prompt's journal, with its entry for the audit log. Returns the answer
+    /// that stands, which may be an earlier one.
+    pub(crate) async fn store_decision(
+        &self,
+        store: &Store,
+        decision: Decision,
+        entry: Option<AuditEntry>,
+    ) -> Result<Decision, StoreError> {
+        let json = serde_json::to_string(&decision).unwrap_or_default();
+        let asker = self.asker.inbox_id();
+        let decide = || store.decide(asker, self.request_id.clone(), json.clone(), entry.clone());
+        let standing = persistently(decide).await?;
+        Ok(standing
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or(decision))
     }
 
     /// Like [`resolve`](Self::resolve), and remembers who has decided.

@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::db::{Connection, Dialect, Json, Transaction};
 use crate::{
-    Buttons, Extras, JournalWrite, Result, Scope, Store, background, buttons, drafts, inbox,
-    keyed_sends, persistently, sessions, timers, turns,
+    Buttons, Extras, JournalWrite, Result, Scope, Sender, Store, background, buttons, drafts,
+    inbox, keyed_sends, people, persistently, sessions, timers, turns,
 };
 
 /// Changes that are stored together.
@@ -45,6 +45,8 @@ pub struct Finish {
     /// Later messages that were answered with this one.
     pub merged: Vec<InboxId>,
     pub has_journal: bool,
+    /// Set if searches must learn the sender's name here, because no transcript may have it.
+    pub sender: Option<Sender>,
 }
 
 /// What a message added to its session.
@@ -56,6 +58,8 @@ pub struct Activity {
     /// sender is an alert or a chat.
     pub user_id: String,
     pub entries: Vec<Entry>,
+    /// Whether the first entry is what the gateway has told the agent.
+    pub begins_with_note: bool,
     /// Set if the agent completed a turn.
     pub turn: Option<Usage>,
     /// The last [announcement](Send::announcement) that `entries` tell of.
@@ -319,6 +323,9 @@ fn finish_message(db: &Connection, finish: &Finish, now: Millis) -> Result<Finis
         return Ok(Finished::Earlier);
     };
 
+    if let Some(sender) = &finish.sender {
+        people::note_name(db, sender, now)?;
+    }
     let sql = "UPDATE inbox SET outcome = 'merged', ended_by = $1, finished_at = $2,
                                 body = NULL, verdicts = NULL
                WHERE id = $3 AND finished_at IS NULL";

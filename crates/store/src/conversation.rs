@@ -41,7 +41,10 @@ pub struct Line {
     pub at: Millis,
     pub role: Role,
     pub text: String,
-    /// `None` for the bot's words, and for what the gateway itself has told the agent.
+    /// Whether the gateway or a plugin has said it to the agent, in a user's role.
+    pub is_note: bool,
+    pub user_id: Option<String>,
+    /// The sender's name, if the entry has it.
     pub sender: Option<String>,
     pub inbox_id: Option<i64>,
     pub calls: Vec<KeptCall>,
@@ -75,7 +78,7 @@ fn read(db: &Connection, thread: &Thread, window: Window, limit: u32) -> Result<
         Window::From(id) => ("id >= $2 ORDER BY id", id),
     };
     let sql = format!(
-        "SELECT id, at, role, content, context, inbox_id, calls
+        "SELECT id, at, role, content, context, inbox_id, calls, is_note, nullif(user_id, '')
          FROM transcript WHERE {is_in} AND {range} LIMIT $3"
     );
     let mut page = Lines {
@@ -101,11 +104,14 @@ fn read(db: &Connection, thread: &Thread, window: Window, limit: u32) -> Result<
 fn line(row: &Row) -> Result<Line> {
     let context: Option<Json<MessageContext>> = row.get(4)?;
     let calls: Option<Json<_>> = row.get(6)?;
+    let is_injected = matches!(&context, Some(Json(context)) if context.sender.is_none());
     Ok(Line {
         id: row.get(0)?,
         at: Millis(row.get(1)?),
         role: row.get::<Word<_>>(2)?.0,
         text: row.get(3)?,
+        is_note: is_injected || row.get(7)?,
+        user_id: row.get(8)?,
         sender: context.and_then(|Json(context)| context.sender),
         inbox_id: row.get(5)?,
         calls: calls.map(|Json(calls)| calls).unwrap_or_default(),

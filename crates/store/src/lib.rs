@@ -91,7 +91,7 @@ pub use ledger::{Cached, FailedCall, GoneModel, ModelCall, Spent};
 pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow, STREAM_PREFIX};
 pub use owners_answers::OwnersAnswer;
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest, PairingResult, REQUEST_LIFETIME};
-pub use people::{Group, KnownPerson, Name, People, PeopleFilter};
+pub use people::{Group, KnownPerson, Name, People, PeopleFilter, Sender};
 pub use person::Person;
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]

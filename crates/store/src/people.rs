@@ -23,6 +23,14 @@ pub struct Name {
     pub handle: Option<String>,
 }
 
+/// A person, as they were called when they wrote a message.
+#[derive(Debug)]
+pub struct Sender {
+    pub person: Person,
+    pub name: String,
+    pub handle: Option<String>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
@@ -138,6 +146,24 @@ fn describe(db: &Connection, person: Person) -> Result<KnownPerson> {
         tallies: budgets::of_person(db, &person)?,
         person,
     })
+}
+
+pub(crate) fn note_name(db: &Connection, sender: &Sender, at: Millis) -> Result<()> {
+    let Sender {
+        person,
+        name,
+        handle,
+    } = sender;
+    let folded = match handle {
+        Some(handle) => format!("{name} @{handle}").to_lowercase(),
+        None => name.to_lowercase(),
+    };
+    let sql = "INSERT INTO names VALUES ($2, $1, $3, $4, $5, $6)
+               ON CONFLICT (user_id, platform, name) DO UPDATE
+               SET seen_at = $5, handle = coalesce($6, names.handle),
+                   folded = CASE WHEN $6 IS NULL THEN names.folded ELSE $4 END";
+    let (platform, user_id) = person.params();
+    db.run(sql, (platform, user_id, name, folded, at.0, handle))
 }
 
 /// The name under which a person has last written, or else asked for access.

@@ -122,6 +122,31 @@ impl Store {
         self.db.read(find).await
     }
 
+    /// Whether the receiver of a send that was [given up](Self::last_given_up) has had another
+    /// delivered since.
+    pub async fn has_delivered_after(&self, given_up: LastSend) -> Result<bool> {
+        let find = move |db: &Connection| {
+            let by_time = db.dialect().indexed("outbox", "outbox_given_up");
+            let outbox = db.dialect().not_indexed("outbox");
+            // A send that is delivered later may have been queued somewhat earlier.
+            let sql = format!(
+                "SELECT 1 FROM {outbox}
+                 WHERE id > (SELECT min(id) - 2000 FROM {by_time} WHERE state = 'failed' AND settled_at = $1)
+                   AND state = 'sent' AND settled_at > $1 AND platform = $2 AND account = $3
+                   AND ($4 = '' OR chat_id = $4) AND {IS_TELLING}
+                 ORDER BY id LIMIT 1"
+            );
+            let LastSend {
+                account,
+                webhook,
+                at,
+            } = given_up;
+            let params = (at.0, account.platform().as_str(), account.name(), webhook);
+            Ok(db.first(&sql, params, |_| Ok(()))?.is_some())
+        };
+        self.db.read(find).await
+    }
+
     /// When each account and outgoing webhook last had one of the newest sends delivered.
     pub async fn last_delivered(&self) -> Result<Vec<LastSend>> {
         let sql = format!(

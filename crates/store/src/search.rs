@@ -9,7 +9,7 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Dialect, Json, Params, Row, Word};
 use crate::sessions::{self, SessionListing};
-use crate::{Result, Store};
+use crate::{Person, Result, Sender, Store, people};
 
 /// How many entries one transaction indexes. Turns commit between two of them.
 const SLICE: u32 = 200;
@@ -165,16 +165,17 @@ fn note_names(db: &Connection, ids: &[i64]) -> Result<()> {
             );
         }
     }
-    let sql = "INSERT INTO names VALUES ($1, $2, $3, $4, $5, $6)
-               ON CONFLICT (user_id, platform, name) DO UPDATE
-               SET seen_at = $5, handle = coalesce($6, names.handle),
-                   folded = CASE WHEN $6 IS NULL THEN names.folded ELSE $4 END";
     for ((user_id, platform, name), (at, handle)) in latest {
-        let folded = match &handle {
-            Some(handle) => format!("{name} @{handle}").to_lowercase(),
-            None => name.to_lowercase(),
-        };
-        db.run(sql, (user_id, platform.as_str(), name, folded, at, handle))?;
+        let person = Person::new(platform, user_id);
+        people::note_name(
+            db,
+            &Sender {
+                person,
+                name,
+                handle,
+            },
+            Millis(at),
+        )?;
     }
     Ok(())
 }

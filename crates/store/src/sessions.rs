@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use lanegate_core::{
-    Entry, InboxId, SessionId, SessionKey, SessionRecord, SessionSource, StoredSource, Usage,
+    Entry, InboxId, Role, SessionId, SessionKey, SessionRecord, SessionSource, StoredSource, Usage,
 };
 use lanegate_util::Millis;
 
@@ -319,7 +319,7 @@ impl Store {
             .write(move |db| {
                 let known = db.exists("SELECT 1 FROM sessions WHERE id = $1", [id.as_str()])?;
                 if known {
-                    append(db, &id, None, &entry, Millis::now())?;
+                    append(db, &id, None, &entry, true, Millis::now())?;
                 }
                 Ok(known)
             })
@@ -347,8 +347,16 @@ pub(crate) fn is_open(db: &Connection, id: &SessionId) -> Result<bool> {
 }
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
-    for entry in &activity.entries {
-        append(db, &activity.session_id, Some(activity), entry, now)?;
+    for (index, entry) in activity.entries.iter().enumerate() {
+        let is_note = index == 0 && activity.begins_with_note;
+        append(
+            db,
+            &activity.session_id,
+            Some(activity),
+            entry,
+            is_note,
+            now,
+        )?;
     }
     if let Some(id) = &activity.heard_handoff {
         db.run("UPDATE handoffs SET is_heard = TRUE WHERE id = $1", [id])?;
@@ -414,11 +422,12 @@ fn append(
     id: &SessionId,
     activity: Option<&Activity>,
     entry: &Entry,
+    is_note: bool,
     now: Millis,
 ) -> Result<()> {
     let sql = "INSERT INTO transcript (session_id, user_id, inbox_id, role, at, content, context,
-                                       memory, calls)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+                                       memory, calls, is_note)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
     let params = (
         id.as_str(),
         activity.map(|activity| &activity.user_id),
@@ -429,6 +438,7 @@ fn append(
         entry.context().map(Json),
         entry.memory().map(Json),
         calls_of(entry).map(Json),
+        is_note && entry.role() == Role::User,
     );
     db.run(sql, params)
 }

@@ -179,8 +179,8 @@ impl Browser {
         self.click(&self.control(scope, words, label).await).await;
     }
 
-    /// Clicks twice at an element's place, and waits for `between` after the first click.
-    pub(crate) async fn double_click(&self, selector: &str, between: impl Future<Output = ()>) {
+    /// Moves the pointer to the middle of an element, and gives that place.
+    pub(crate) async fn point_at(&self, selector: &str) -> Value {
         let centre = format!(
             "(element => {{
                 element.scrollIntoView({{ block: 'center' }});
@@ -190,6 +190,14 @@ impl Browser {
             json!(selector)
         );
         let at = self.value(&centre).await;
+        let event = json!({ "type": "mouseMoved", "x": at[0], "y": at[1] });
+        self.devtools("Input.dispatchMouseEvent", event).await;
+        at
+    }
+
+    /// Clicks twice at an element's place, and waits for `between` after the first click.
+    pub(crate) async fn double_click(&self, selector: &str, between: impl Future<Output = ()>) {
+        let at = self.point_at(selector).await;
         let click = async |count: u32| {
             for kind in ["mousePressed", "mouseReleased"] {
                 let event = json!({ "type": kind, "x": at[0], "y": at[1], "button": "left", "clickCount": count });

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{from, in_both_setups};
 use crate::listener::{Api, LISTENING};
 use crate::parked::on_both_stores;
-use crate::support::{assert_contains_all, eventually};
+use crate::support::{assert_contains_all, assert_fields, eventually};
 use crate::world::{API_KEY, OTHER, USER, World};
 
 #[tokio::test]
@@ -103,6 +103,30 @@ async fn a_conversation_is_found_by_name_and_read_whole_and_back_restores_the_se
     .await;
 }
 
+#[tokio::test]
+async fn an_answer_to_a_question_is_a_persons_line_and_a_failed_message_keeps_its_session() {
+    let world = World::with_tools(LISTENING).await;
+    let mut gateway = world.run();
+    let api = Api::of(&mut gateway).await;
+    let asking = world.begin_call("clarify", json!({ "question": "Which?" }));
+    world.parked(&asking, 1).await;
+    world.telegram.say(USER, "this one");
+    world.delivered(&asking).await;
+    world.model.script("broken", Script::Fail(401, "no".into()));
+    for text in ["broken", "/new", "hello"] {
+        world.delivered(&world.telegram.say(USER, text)).await;
+    }
+
+    let failed = api.get("/dashboard/messages?outcome=failed").await.1;
+    let session = failed["hits"][0]["session_id"].as_str().unwrap();
+    let page = api
+        .get(&format!("/dashboard/transcript?session={session}"))
+        .await
+        .1;
+    let expected = json!({ "text": "this one", "is_note": false, "user_id": "1001" });
+    assert_fields(&page["lines"][2], &expected);
+}
+
 /// The texts of all that a search finds, once the index has caught up.
 async fn found(api: &Api, query: &str) -> Vec<String> {
     let page = eventually("a whole page", async || {
@@ -150,6 +174,7 @@ async fn every_filter_narrows_a_search_and_a_bad_one_is_named() {
             ("since=2999-01-01T00:00:00Z", &[]),
             ("outcome=failed", &["a refund please"]),
             ("outcome=failed&who=bob", &[]),
+            ("outcome=failed&who=ann", &["a refund please"]),
             ("outcome=failed&words=REFUND", &["a refund please"]),
             ("outcome=command&words=help", &["/help me"]),
             ("words=key+my", &["my key [secret]"]),

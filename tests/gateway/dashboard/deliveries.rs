@@ -25,7 +25,17 @@ async fn stuck_sends_show_their_text_and_no_undelivered_reply_reads_as_replied()
         }
         browser.looks_right("deliveries").await;
 
-        browser.press("#stuck li", "re: newer", "Drop").await;
+        // A third send fails while the pointer rests on a button, and must not take its place.
+        let drop = browser.control("#stuck li", "re: newer", "Drop").await;
+        browser.point_at(&drop).await;
+        refuse_next(&world);
+        let news = json!({ "route": { "platform": "telegram", "chat_id": 3 }, "text": "news" });
+        api.post("/v1/send", news).await;
+        browser.shows("#tabs", "Deliveries\n3").await;
+        browser.refreshed().await;
+        assert_eq!(browser.count("#stuck li").await, 2);
+        assert_eq!(api.post("/dashboard/outbox/3/drop", json!({})).await.0, 200);
+        browser.click(&drop).await;
         browser
             .shows("#confirm", "Drop the reply to telegram 1002?")
             .await;

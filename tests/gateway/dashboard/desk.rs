@@ -1,9 +1,12 @@
 //! Hand-offs and approvals, from the page.
 
+use lanegate_testkit::Fault;
 use serde_json::json;
 
 use super::{from, in_both_setups};
+use crate::discord::CREATE;
 use crate::listener::{Api, LISTENING};
+use crate::parked::on_both_stores;
 use crate::support::{assert_fields, wait_until};
 use crate::world::{USER, World};
 
@@ -37,6 +40,9 @@ async fn a_hand_off_is_answered_once_and_handed_back() {
             browser.value("document.activeElement.value").await,
             "It ships"
         );
+        browser.open_tab("People").await;
+        browser.back().await;
+        browser.shows("#transcript", "hello?").await;
         browser.write("textarea", " on Monday").await;
         browser.press(".reply", "", "Send").await;
         browser
@@ -66,6 +72,33 @@ async fn a_hand_off_is_answered_once_and_handed_back() {
             .into_iter()
             .filter(|text| text.starts_with("Staff:"));
         assert_eq!(staff_lines.count(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn staff_hear_when_an_answer_from_the_page_is_refused() {
+    on_both_stores(async |store| {
+        let config = format!("{LISTENING}\n{DESK}\ndiscord.allow_users = [7]\n{store}");
+        let world = World::new(&config).await;
+        let mut gateway = world.run();
+        let api = Api::of(&mut gateway).await;
+        world.discord.identified(1).await;
+        let dm = world.discord.dm("7");
+        world
+            .delivered(&world.discord.say("7", &dm, "!human"))
+            .await;
+        let refusal = Fault::Refuse(403, "50007".into());
+        world.discord.fail_next(CREATE, refusal);
+
+        let id = &api.get("/dashboard/desk").await.1["handoffs"][0]["id"];
+        let path = format!("/dashboard/handoffs/{}/answer", id.as_str().unwrap());
+        assert_eq!(api.post(&path, json!({ "text": "hello" })).await.0, 200);
+        is_told(&world, STAFF, "was not delivered").await;
+        assert_eq!(
+            api.get("/dashboard/desk").await.1["handoffs"][0]["stuck_sends"],
+            1
+        );
     })
     .await;
 }

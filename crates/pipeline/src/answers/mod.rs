@@ -469,23 +469,13 @@ async fn store_decision(
     prompt: &Prompt,
     decision: Decision,
 ) -> Result<Decision, StoreError> {
-    let json = serde_json::to_string(&decision).unwrap_or_default();
     job.hook_context.trace.save();
-    let store = &job.services.store;
-    let asker = prompt.asker.inbox_id();
     let entry = entry_for(job, prompt, &decision);
-    let standing = persistently(|| {
-        store.decide(
-            asker,
-            prompt.request_id.clone(),
-            json.clone(),
-            entry.clone(),
-        )
-    })
-    .await?;
+    let standing = prompt
+        .store_decision(&job.services.store, decision, entry)
+        .await?;
     fail_point("after_decision");
-    let standing = standing.and_then(|json| serde_json::from_str(&json).ok());
-    Ok(standing.unwrap_or(decision))
+    Ok(standing)
 }
 
 /// What the audit log says of an answer, if it is to an approval.

@@ -10,7 +10,7 @@ use lanegate_util::{Millis, fail_point};
 use tokio::time::{sleep, timeout};
 
 use super::Asking;
-use crate::prompts::{Prompt, Resolution};
+use crate::prompts::{Decision, Prompt, Resolution};
 use crate::request::Job;
 
 /// How long a lane must be quiet before it is unloaded, if a message has just come to it. That
@@ -121,7 +121,7 @@ pub(crate) async fn wait(job: &Job, may_be_interrupted: bool) -> Result<Waited, 
         Waited::Over => {
             step.end("woken");
             if let Some(prompt) = wait.prompt() {
-                prompt.resolve(Resolution::TimedOut);
+                time_out(job, prompt).await?;
             }
             if let Some(outage) = &mut job.journal.lock().outage {
                 outage.retry = None;
@@ -131,6 +131,20 @@ pub(crate) async fn wait(job: &Job, may_be_interrupted: bool) -> Result<Waited, 
         }
     }
     Ok(waited)
+}
+
+/// Ends a prompt that has no answer. The store has the last word, because the dashboard may have
+/// decided just now, on any node.
+async fn time_out(job: &Job, prompt: &Prompt) -> Result<(), StoreError> {
+    if !prompt.resolution.initialized() {
+        let timed_out = Decision {
+            resolution: Resolution::TimedOut,
+            decider: None,
+        };
+        let standing = prompt.store_decision(&job.services.store, timed_out, None);
+        prompt.decide(standing.await?);
+    }
+    Ok(())
 }
 
 /// Parks the turn in the store, and resolves once its lane has left the memory.

@@ -8,6 +8,7 @@ use lanegate_hooks::GatewayEvent;
 use lanegate_store::{self as store, Activity, Commit, Send, StoreError};
 use lanegate_util::{excerpt, panic_text};
 
+use crate::model_input::safe_name;
 use crate::request::{Job, Notes};
 use crate::stage::{Decision, Next, Stage};
 use crate::{Fault, Notice, Request, Response, runs, turn};
@@ -247,7 +248,19 @@ fn finish_record(job: &Job, notes: &Notes, outcome: Outcome) -> store::Finish {
         steps: job.hook_context.trace.take_steps(),
         merged: notes.merged.clone(),
         has_journal: job.journal.lock().is_stored,
+        sender: (keeps_text && outcome != Outcome::Replied)
+            .then(|| sender(job))
+            .flatten(),
     }
+}
+
+fn sender(job: &Job) -> Option<store::Sender> {
+    let source = job.original.source();
+    Some(store::Sender {
+        person: store::Person::of(source).filter(|_| !job.original.is_internal())?,
+        name: safe_name(source.user_name()?),
+        handle: source.user_handle().map(safe_name),
+    })
 }
 
 /// What the message adds to its session, if it got as far as having one.
@@ -269,6 +282,7 @@ fn activity(
         user_id: user_id.to_owned(),
         heard_to: notes.heard_to.filter(|_| has_heard),
         heard_handoff: notes.heard_handoff.clone().filter(|_| has_heard),
+        begins_with_note: has_heard,
         entries,
         turn,
     })

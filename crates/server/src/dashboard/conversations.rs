@@ -90,11 +90,13 @@ fn fate(message: &Explanation) -> Value {
         .steps
         .iter()
         .rfind(|step| step.verdict == "under way");
+    let parked = message.steps.last().filter(|step| step.stage == "parked");
     json!({
         "inbox_id": message.inbox_id,
         "outcome": message.outcome,
         "delivery": views::delivery(message),
         "stage": current.map(|step| &step.stage),
+        "waits": parked.and_then(|step| step.detail.as_ref()),
         "accepted_at": json_time(message.accepted_at),
         "finished_at": json_time(message.finished_at),
     })
@@ -195,6 +197,8 @@ fn line_view(line: &Line, page: &Lines, secrets: &Secrets) -> Value {
         "id": line.id,
         "at": json_time(line.at),
         "role": line.role,
+        "is_note": line.is_note,
+        "user_id": line.user_id,
         "sender": line.sender,
         "text": secrets.redact(&line.text),
         "calls": calls,

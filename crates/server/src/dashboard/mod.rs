@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use lanegate_pipeline::Services;
 use lanegate_store::StoreError;
 use lanegate_util::Millis;
 use serde::de::Error;
@@ -26,7 +27,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::App;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 
 /// How many rows a page of a list has.
 const ROWS: u32 = 50;
@@ -83,6 +84,17 @@ async fn catch_up(update: impl Future<Output = Result<(), StoreError>>) -> bool 
 /// A parameter without its outer spaces, unless it is blank.
 fn filled(text: Option<String>) -> Option<String> {
     Some(text?.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// Refuses a profile that the config lacks, because its zeroes would pass for real figures.
+fn known_profile(services: &Services, name: Option<String>) -> Result<Option<String>> {
+    let mut profiles = services.settings.all_profiles();
+    match filled(name) {
+        Some(name) if !profiles.any(|profile| *profile.name == name) => {
+            Err(Problem::not_found("the config has no such profile"))
+        }
+        name => Ok(name),
+    }
 }
 
 /// Cuts rows that were read with a limit of `ROWS + 1` down to a page. If more follow, it gives the

@@ -13,7 +13,7 @@ use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, ROWS, filled, timeline};
+use super::{Answer, ROWS, known_profile, timeline};
 use crate::problem::Result;
 use crate::{Shared, request, views};
 
@@ -26,10 +26,10 @@ struct Parameters {
 }
 
 pub(super) async fn get(State(app): Shared, uri: Uri) -> Answer {
-    let profile = filled(request::query::<Parameters>(&uri)?.profile);
+    let services = app.gateway.services();
+    let profile = known_profile(&services, request::query::<Parameters>(&uri)?.profile)?;
     let is_shown = |name: &str| profile.as_deref().is_none_or(|wanted| wanted == name);
     let store = app.gateway.store();
-    let services = app.gateway.services();
     let now = Millis::now();
     let (mut recent, depths, mut hook_runs) = tokio::try_join!(
         store.recent(now - WINDOW),
@@ -55,6 +55,7 @@ pub(super) async fn get(State(app): Shared, uri: Uri) -> Answer {
         "health": app.health().await.as_json(),
         "depths": {
             "queued": depths.queued,
+            "parked": depths.parked,
             "pending": depths.sends_pending,
             "failed": depths.sends_failed,
         },

@@ -66,6 +66,10 @@ pub(super) async fn list(State(app): Shared, uri: Uri) -> Answer {
 fn listed(settings: &Settings) -> Vec<Person> {
     let mut people = Vec::new();
     for (account, policy) in &settings.policies {
+        // Whoever has a console is its admin, without being in the config.
+        if *account.platform() == Platform::CONSOLE {
+            continue;
+        }
         let ids = policy.admins.named().chain(policy.allow_users.named());
         people.extend(ids.map(|id| Person::new(account.platform().clone(), id)));
     }

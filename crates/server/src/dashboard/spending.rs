@@ -14,7 +14,7 @@ use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, ROWS, catch_up, filled};
+use super::{Answer, ROWS, catch_up, known_profile};
 use crate::problem::Problem;
 use crate::{Shared, request, views};
 
@@ -36,8 +36,8 @@ pub(super) async fn get(State(app): Shared, uri: Uri) -> Answer {
             "days: expected 1 to {MAX_DAYS}"
         )));
     }
-    let wanted = filled(parameters.profile);
     let services = app.gateway.services();
+    let wanted = known_profile(&services, parameters.profile)?;
     let store = &services.store;
     let zone = &services.settings.timezone;
     let mut days = days_until_tomorrow(count, zone);

@@ -207,20 +207,13 @@ async fn of_deliveries(
             "{count} sends have failed, and will be tried again."
         )],
     };
-    let given_up = store.last_given_up(since).await?;
-    if !given_up.is_empty() {
-        let delivered = store.last_delivered().await?;
-        for last in given_up {
-            let has_recovered = delivered.iter().any(|sent| {
-                sent.account == last.account && sent.webhook == last.webhook && sent.at > last.at
-            });
-            if !has_recovered {
-                let receiver = format!("{} {}", last.account, last.webhook);
-                texts.push(format!(
-                    "The last send to {} was given up.",
-                    receiver.trim_end()
-                ));
-            }
+    for last in store.last_given_up(since).await? {
+        let receiver = format!("{} {}", last.account, last.webhook);
+        if !store.has_delivered_after(last).await? {
+            texts.push(format!(
+                "The last send to {} was given up.",
+                receiver.trim_end()
+            ));
         }
     }
     Ok(texts

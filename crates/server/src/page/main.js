@@ -24,6 +24,7 @@ const VIEWS = { audit, conversations, deliveries, desk, people, schedules, spend
 const REFRESH_MS = 2000;
 /** A tab in the background only has to keep its title up to date. */
 const HIDDEN_REFRESH_MS = 20000;
+const AIMING_MS = 15000;
 const REASON_KEY = "lanegate-signed-out-because";
 
 const main = document.querySelector("main");
@@ -35,6 +36,8 @@ const state = {
   /** A view sets `isFinal` in its data if it is too costly to load again and again. */
   isFinal: false,
   isPaused: false,
+  /** Until then the view stands still, because the pointer is on a row with a button. */
+  aimingUntil: 0,
   /** Counts the refreshes, so that a late answer cannot replace a newer one. */
   round: 0,
   timer: null,
@@ -51,6 +54,7 @@ function route() {
 /** `isAsked` is false if only time has passed. */
 async function refresh(isAsked = true) {
   clearTimeout(state.timer);
+  if (isAsked) state.aimingUntil = 0;
   const round = ++state.round;
   const here = route();
   const isResting = state.isPaused || state.isFinal || document.hidden;
@@ -71,7 +75,8 @@ async function refresh(isAsked = true) {
     showFrame(here);
     const data = await loading;
     if (round !== state.round) return;
-    if (data) draw(here, data);
+    const isAiming = !isAsked && here.address === state.viewAt && Date.now() < state.aimingUntil;
+    if (data && !isAiming) draw(here, data);
     showWhy(status.now);
   }
   state.timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS, false);
@@ -152,6 +157,10 @@ function openWhy(event) {
 }
 
 document.addEventListener("click", openWhy);
+document.addEventListener("pointermove", ({ target }) => {
+  const isOnRow = target.closest?.(".rows > li:has([data-action])");
+  state.aimingUntil = isOnRow ? Date.now() + AIMING_MS : 0;
+});
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(byId("token").value.trim(), byId("remember").checked);

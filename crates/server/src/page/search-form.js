@@ -40,7 +40,9 @@ export function span({ since, until }) {
 function midnight(day, daysLater) {
   if (!day) return null;
   const date = new Date(`${day}T00:00`);
-  if (Number.isNaN(date.getTime())) throw new Failure(`${day} is not a day such as 2027-01-31.`);
+  // A day such as 30 February would turn into one of March.
+  if (date.getDate() !== Number(day.split("-")[2]))
+    throw new Failure(`${day} is not a day such as 2027-01-31.`);
   date.setDate(date.getDate() + daysLater);
   return date.toISOString();
 }
@@ -48,7 +50,9 @@ function midnight(day, daysLater) {
 function search(event) {
   event.preventDefault();
   const values = [...new FormData(byId("search"))].map(([name, value]) => [name, value.trim()]);
-  location.hash = href(current().page, Object.fromEntries(values));
+  const address = href(current().page, Object.fromEntries(values));
+  if (address === location.hash) dispatchEvent(new Event("changed"));
+  location.hash = address;
 }
 
 byId("search").addEventListener("submit", search);

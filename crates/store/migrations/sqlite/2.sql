@@ -312,6 +312,10 @@ CREATE INDEX outbox_by_plugin_key ON outbox (plugin_key) WHERE plugin_key IS NOT
 ALTER TABLE transcript ADD COLUMN inbox_id INTEGER;
 -- JSON: that turn's tool calls, shortened for people to read. Unlike memory, it stays.
 ALTER TABLE transcript ADD COLUMN calls TEXT;
+-- It has the role 'user', but is what the gateway has told the agent.
+ALTER TABLE transcript ADD COLUMN is_note INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX paired_users_by_user ON paired_users (user_id, platform, account, user_name);
+CREATE INDEX pairing_requests_by_user ON pairing_requests (user_id, platform, user_name);
 CREATE INDEX transcript_by_message ON transcript (inbox_id) WHERE inbox_id IS NOT NULL;
 CREATE INDEX transcript_by_user ON transcript (user_id);
 CREATE INDEX inbox_by_outcome ON inbox (outcome) WHERE outcome != 'replied';

@@ -31,15 +31,12 @@ pub(super) fn of_message(db: &Connection, id: i64) -> Result<Hit> {
     // A turn's other entries from the user are what the gateway has told the agent, or answers.
     let sql = format!(
         "SELECT id, session_id, substr(content, 1, {MAX_CHARS}) FROM transcript
-         WHERE inbox_id = $1 AND role = 'user' ORDER BY context IS NULL, id LIMIT 1"
+         WHERE inbox_id = $1 AND role = 'user' ORDER BY is_note, id LIMIT 1"
     );
     let entry: Option<(i64, String, String)> = db.first(&sql, [id], |row| row.tuple())?;
     let (entry_id, session_id, content) = match entry {
         Some((entry_id, session_id, content)) => (Some(entry_id), Some(session_id), Some(content)),
-        None => {
-            let sql = "SELECT id FROM sessions WHERE key = $1 AND ended_at IS NULL";
-            (None, db.value(sql, [&message.session_key])?, None)
-        }
+        None => (None, session_at(db, &message)?, None),
     };
     let excerpt = message.excerpt.clone().filter(|text| !text.is_empty());
     Ok(Hit {
@@ -88,6 +85,20 @@ pub(super) fn of_entry(db: &Connection, id: i64) -> Result<Hit> {
         Ok(hit)
     });
     hit?.ok_or_else(vanished)
+}
+
+/// The session that was open under the message's key when it came, or was the next to begin.
+fn session_at(db: &Connection, message: &Explanation) -> Result<Option<String>> {
+    let key = &message.session_key;
+    let sql = "SELECT id FROM sessions WHERE key = $1 AND ended_at IS NOT NULL AND ended_at >= $2
+               ORDER BY ended_at LIMIT 1";
+    match db.value(sql, (key, message.accepted_at.0))? {
+        Some(id) => Ok(Some(id)),
+        None => db.value(
+            "SELECT id FROM sessions WHERE key = $1 AND ended_at IS NULL",
+            [key],
+        ),
+    }
 }
 
 fn answer_to(db: &Connection, inbox_id: i64) -> Result<Option<String>> {

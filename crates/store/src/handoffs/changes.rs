@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Entry, InboxId, SessionSource, StoredSource};
+use lanegate_core::{Entry, InboxId, Role, SessionSource, StoredSource};
 use lanegate_util::Millis;
 
 use super::{COLUMNS, Handoff, handoff, open_at, place, reminders};
@@ -200,7 +200,8 @@ fn add(db: &Connection, line: &HandoffLine) -> Result<bool> {
             }
         }
         Speaker::Staff => {
-            let sql = "UPDATE handoffs SET waits_from = NULL, last_reply = $2 WHERE id = $1";
+            let sql = "UPDATE handoffs SET waits_from = NULL, last_reply = coalesce($2, last_reply)
+                       WHERE id = $1";
             db.run(sql, (id, inbox_id.map(InboxId::get)))?;
             reminders::set(db, id, None)?;
         }
@@ -230,8 +231,8 @@ fn record(db: &Connection, handoff: &Handoff, cause: Option<InboxId>, entry: &En
     let session = sessions::open_or(db, fresh)?;
     let now = Millis::now();
     let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, handoff,
-                                       inbox_id)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+                                       inbox_id, is_note)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
     let params = (
         session.id.as_str(),
         handoff.source.user_id(),
@@ -241,6 +242,8 @@ fn record(db: &Connection, handoff: &Handoff, cause: Option<InboxId>, entry: &En
         entry.context().map(Json),
         &handoff.id,
         cause.map(InboxId::get),
+        // The person's own words always come with their context.
+        entry.role() == Role::User && entry.context().is_none(),
     );
     db.run(sql, params)?;
     let sql = "UPDATE sessions SET last_active = $1 WHERE id = $2";

@@ -54,6 +54,7 @@ impl Store {
     }
 
     /// The replies that have been given up, and each recent hand-off's last one if it is late.
+    /// A reply from the dashboard has no message, so it is known by its chat and its time.
     pub async fn late_replies(&self, limit: u32) -> Result<Vec<LateReply>> {
         let find = move |db: &Connection| {
             let given_up = db.dialect().indexed("outbox", "outbox_given_up");
@@ -67,6 +68,16 @@ impl Store {
                        AND inbox.id = inbox_id AND inbox.handoff IS NOT NULL
                        AND (outbox.chat_id != inbox.chat_id
                             OR outbox.thread_id IS DISTINCT FROM inbox.thread_id)
+                     UNION ALL
+                     SELECT handoffs.id, inbox_id, TRUE, error,
+                            'undelivered ' || handoffs.id || ' ' || queued_at
+                     FROM handoffs CROSS JOIN {given_up}
+                     WHERE (closed_at IS NULL OR closed_at > $1)
+                       AND state = 'failed' AND settled_at > opened_at AND settled_at > $1
+                       AND kind = 'reply' AND inbox_id IS NULL
+                       AND queued_at BETWEEN opened_at AND coalesce(closed_at, queued_at)
+                       AND outbox.platform = handoffs.platform AND outbox.account = handoffs.account
+                       AND handoffs.chat_id = outbox.chat_id
                      UNION ALL
                      SELECT handoffs.id, inbox_id, FALSE, error, 'late ' || inbox_id
                      FROM handoffs CROSS JOIN {by_message}

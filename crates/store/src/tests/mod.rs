@@ -105,6 +105,7 @@ fn reply(id: i64, chat: &str, text: &str) -> Commit {
     Commit {
         finish: Some(Finish {
             has_journal: false,
+            sender: None,
             id,
             outcome: Outcome::Replied,
             excerpt: None,

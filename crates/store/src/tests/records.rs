@@ -25,6 +25,7 @@ async fn talk(store: &Store, id: i64, chat: &str, text: &str) -> lanegate_core::
     ];
     let activity = Activity {
         inbox_id: InboxId::new(id),
+        begins_with_note: false,
         heard_to: None,
         heard_handoff: None,
         session_id: session.id.clone(),

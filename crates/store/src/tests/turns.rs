@@ -12,8 +12,8 @@ async fn park(store: &Store, id: i64, merged: &[i64], due_at: Millis) {
         state: "state".into(),
         kept_steps: 0,
         new_steps: vec!["a".into(), "b".into()],
-        request_id: None,
-        is_approval: false,
+        request_id: Some("request".into()),
+        is_approval: true,
         merged: merged.iter().copied().map(InboxId::new).collect(),
         side_effects: false,
     };
@@ -80,5 +80,56 @@ async fn quiet_chats_and_answers_to_parked_turns_pass_the_backlog_and_come_once(
         store.unpark(vec![InboxId::new(1)]).await.unwrap();
         assert!(feed.next_quiet(10).await.unwrap().messages.is_empty());
         assert_eq!(texts(&feed.next(10).await.unwrap().messages), ["queued"]);
+    }
+}
+
+#[tokio::test]
+async fn of_a_decision_in_the_chat_and_one_from_outside_the_first_stands() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "one"), ("2", "2", "two")]).await;
+        for id in [1, 2] {
+            park(&store, id, &[], Millis::FOREVER).await;
+        }
+        let entry = |by| AuditEntry::new("approval_granted", &by, None, String::new());
+        let in_chat = async |id| {
+            let entry = Some(entry(Actor::Anonymous));
+            store
+                .decide(InboxId::new(id), "request".into(), "chat".into(), entry)
+                .await
+                .unwrap()
+        };
+        let outside = async |id| {
+            let entry = entry(Actor::Dashboard);
+            store
+                .decide_and_wake(InboxId::new(id), "request".into(), "page".into(), entry)
+                .await
+                .unwrap()
+        };
+
+        assert!(outside(1).await);
+        assert_eq!(in_chat(1).await.unwrap(), "page");
+        assert_eq!(in_chat(2).await.unwrap(), "chat");
+        assert!(!outside(2).await);
+
+        let due = store
+            .feed(Scope::gateway())
+            .due_turns(Millis::now(), 10)
+            .await
+            .unwrap();
+        assert_eq!(
+            due.iter().map(|turn| turn.id.get()).collect::<Vec<_>>(),
+            [1]
+        );
+        let everything = AuditFilter {
+            user_id: None,
+            action: None,
+            since: Millis(0),
+            until: Millis::FOREVER,
+        };
+        let log = store.audit_log(everything, 10).await.unwrap();
+        assert_eq!(
+            log.iter().map(|entry| &entry.actor).collect::<Vec<_>>(),
+            ["dashboard", "anonymous"]
+        );
     }
 }

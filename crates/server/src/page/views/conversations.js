@@ -106,7 +106,7 @@ export function hitRow(hit, now, searched) {
     isAnswer ? answer(hit.text, searched) : question(hit, searched),
     hit.answer && answer(hit.answer, searched),
     details(
-      time(hit.at),
+      time(message && !isAnswer ? message.accepted_at : hit.at),
       route && isolated(chatName(route)),
       message && took(message, now),
       session_id && link(conversation, "conversation"),
@@ -118,6 +118,7 @@ export function hitRow(hit, now, searched) {
 function question({ text, message }, searched) {
   if (text) return words("p.said", fromMatch(text, searched));
   if (message?.outcome !== "pending") return el("p.quiet", "Its text was not stored.");
+  if (message.waits) return el("p.quiet", `It is waiting ${message.waits}.`);
   return el("p.quiet", message.stage ? `It is in the stage ${message.stage}.` : "It is waiting.");
 }
 

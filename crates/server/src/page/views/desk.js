@@ -98,7 +98,9 @@ export function undeliveredBadge({ stuck_sends }) {
 
 function handoffRow(handoff, now) {
   const { id, source, waits_since } = handoff;
-  const state = waits_since ? badge(`waiting ${age(waits_since, now)}`, "warn") : badge("answered");
+  const state = waits_since
+    ? badge(`waiting ${age(waits_since, now)}`, "warn")
+    : !handoff.stuck_sends && badge("answered");
   return row(
     id,
     [

@@ -84,14 +84,14 @@ function figures({ now, timeline, depths }, whole) {
   return [
     figure(count(sum(intervals.map((interval) => interval.messages))), `messages ${lately}`),
     figure(count(failed), `failed ${lately}`, failed > 0),
-    figure(median === null ? "–" : duration(Math.max(1, median)), "median time to answer"),
+    figure(median === null ? "–" : duration(Math.max(1, median)), "median answer"),
     figure(count(depths.queued), whole("unfinished")),
     figure(count(depths.pending), whole("sends waiting")),
     figure(count(depths.failed), whole("sends given up"), depths.failed > 0),
   ];
 }
 
-function lanes({ lanes }) {
+function lanes({ lanes, depths }) {
   const rows = lanes.oldest.map((lane) =>
     el(
       "li",
@@ -104,6 +104,11 @@ function lanes({ lanes }) {
   );
   const more = lanes.count - lanes.oldest.length;
   if (more > 0) rows.push(el("li.empty", `and ${count(more)} more`));
+  if (depths.parked > 0) {
+    rows.push(
+      el("li.empty", `Waiting for a person or for the model: ${plural(depths.parked, "turn")}`),
+    );
+  }
   return list(rows, "No turn is running.");
 }
 

@@ -70,7 +70,7 @@ export function draw({ requests, request_count, accounts, people, next, is_cut }
 
 function nameOf({ user_name, handle }) {
   return [
-    el("b", isolated(user_name ?? "No name")),
+    el("b", isolated(user_name ?? "Name unknown")),
     handle && el("span.quiet", " ", isolated(`@${handle}`)),
   ];
 }

@@ -31,7 +31,16 @@ export async function load(parameters) {
   return { ...(await get("transcript", parameters)), parameters };
 }
 
+/** What has been typed outlasts a look at another page, and a reload. */
+const draftKey = (form) => `lanegate-draft-${form.dataset.handoff}`;
+
 export function arrive() {
+  const form = document.querySelector("form.reply");
+  if (form) {
+    form.elements.text.value = sessionStorage.getItem(draftKey(form)) ?? "";
+    // On a phone, the keyboard would cover the conversation.
+    if (matchMedia("(hover: hover)").matches) form.elements.text.focus();
+  }
   const target =
     document.querySelector(".line.found") ?? document.querySelector("#transcript .end");
   target?.scrollIntoView({ block: "center" });
@@ -45,7 +54,7 @@ export function draw({ source, end_reason, handoff, lines, has_older, has_newer,
   };
   const name = source.chat_type === "dm" ? source.user_name : source.chat_name;
   const rows = lines.map((line, index) =>
-    lineRow(line, lines[index + 1], String(line.id) === around),
+    lineRow(line, lines[index + 1], source, String(line.id) === around),
   );
   return card(
     "transcript",
@@ -55,6 +64,7 @@ export function draw({ source, end_reason, handoff, lines, has_older, has_newer,
       source.profile && `profile ${source.profile}`,
       end_reason && `ended by ${spaced(end_reason)}`,
       handoff && `hand-off #${handoff.id}`,
+      handoff && link(href("transcript", { session: handoff.session_key }), "with the agent"),
       source.user_id && link(href("people", { who: source.user_id }), "person"),
       link(href("conversations", { chat: source.chat_id }), "all of this chat"),
     ),
@@ -65,13 +75,15 @@ export function draw({ source, end_reason, handoff, lines, has_older, has_newer,
   );
 }
 
-function speaker({ role, sender, text }) {
+function speaker({ role, is_note, user_id, sender, text }, source) {
   if (role === "assistant") return text.startsWith(STAFF_MARK) ? ["bot", "Staff"] : ["bot", "Bot"];
-  return sender ? ["person", sender] : ["gateway", "Note to the agent"];
+  if (is_note) return ["gateway", "Note to the agent"];
+  const known = sender ?? (user_id === source.user_id ? source.user_name : null);
+  return ["person", known ?? (user_id ? `user ${user_id}` : "No sender")];
 }
 
-function lineRow(line, next, isFound) {
-  const [side, name] = speaker(line);
+function lineRow(line, next, source, isFound) {
+  const [side, name] = speaker(line, source);
   const { message } = line;
   // A message's fate stands once, under the last entry of its turn.
   const endsTurn = message && next?.message?.inbox_id !== message.inbox_id;
@@ -82,7 +94,8 @@ function lineRow(line, next, isFound) {
       words("p", side === "bot" ? line.text.replace(STAFF_MARK, "") : line.text),
       details(
         el("b", isolated(name)),
-        time(line.at),
+        // An entry is stored when its turn ends, which may be long after its message came.
+        time(line.sender && message ? message.accepted_at : line.at),
         endsTurn && outcomeBadges(message),
         message && whyLink(message.inbox_id),
       ),
@@ -136,7 +149,9 @@ async function send(form) {
   const body = { text, idempotency_key: attempt.id };
   if (await perform({ path, body, done: `Your answer to ${form.dataset.person} is on its way.` })) {
     attempt = null;
-    if (box.value === text) box.value = "";
+    if (box.value !== text) return;
+    box.value = "";
+    sessionStorage.removeItem(draftKey(form));
   }
 }
 
@@ -144,4 +159,7 @@ document.addEventListener("submit", (event) => {
   if (!event.target.matches("form.reply")) return;
   event.preventDefault();
   send(event.target);
+});
+document.addEventListener("input", ({ target }) => {
+  if (target.form?.matches(".reply")) sessionStorage.setItem(draftKey(target.form), target.value);
 });
