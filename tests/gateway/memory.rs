@@ -22,9 +22,15 @@ async fn read_quietly(world: &World, content: &str) {
     world.delivered(&message).await;
 }
 
-async fn exported(world: &World) -> Value {
+/// What is stored for the model to be given again. The dashboard has a shorter copy of its own.
+async fn remembered(world: &World) -> String {
     let user = USER.to_string();
-    world.json(&["users", "export", "telegram", &user]).await
+    let export = world.json(&["users", "export", "telegram", &user]).await;
+    let entries = export["transcript"].as_array().unwrap();
+    entries
+        .iter()
+        .filter_map(|entry| entry["memory"].as_str())
+        .collect()
 }
 
 #[tokio::test]
@@ -50,10 +56,10 @@ async fn a_result_outlasts_a_restart_beside_the_transcript_until_its_session_end
             shown.contains("Read.") && !shown.contains("48213"),
             "{shown}"
         );
-        assert!(exported(&world).await.to_string().contains("pid=48213"));
+        assert!(remembered(&world).await.contains("pid=48213"));
 
         world.delivered(&world.telegram.say(USER, "/new")).await;
-        assert!(!exported(&world).await.to_string().contains("pid=48213"));
+        assert!(!remembered(&world).await.contains("pid=48213"));
     })
     .await;
 }
@@ -103,7 +109,7 @@ async fn results_are_kept_within_a_budget_and_then_summarized() {
         let mut summaries = world.model.questions();
         summaries.retain(|question| question.starts_with("Summarize"));
         assert_contains_all(&summaries.concat(), &["first!", "second!", "third!"]);
-        assert!(!exported(&world).await.to_string().contains("first!"));
+        assert!(!remembered(&world).await.contains("first!"));
     })
     .await;
 }

@@ -15,6 +15,8 @@ const MAX_MESSAGES: i64 = 10_000;
 const MAX_COUNT: u32 = 10_000;
 /// The columns that [`ended`] reads.
 const COLUMNS: &str = "id, lane, outcome, accepted_at, finished_at";
+/// Matches the messages that have ended since `$1`, and have an id above `$2`.
+const IS_RECENT: &str = "id > $2 AND finished_at >= $1 AND lane IS NOT NULL";
 
 /// A message that has an outcome.
 #[derive(Clone, Debug)]
@@ -48,7 +50,6 @@ pub struct Waiting {
 pub struct FailedTurns {
     pub profile: String,
     pub count: usize,
-    pub since: Millis,
     pub latest: InboxId,
 }
 
@@ -56,16 +57,11 @@ impl Store {
     /// The messages that have ended since a time.
     pub async fn recent(&self, since: Millis) -> Result<Recent> {
         let read = move |db: &Connection| {
-            let sql = format!(
-                "SELECT accepted_at FROM inbox WHERE id <= {} ORDER BY id DESC LIMIT 1",
-                horizon()
-            );
-            let since = since.max(Millis(db.value(&sql, ())?.unwrap_or(0)));
-            let sql = format!(
-                "SELECT {COLUMNS} FROM inbox WHERE {} ORDER BY finished_at, id",
-                is_recent()
-            );
-            let messages = db.all(&sql, [since.0], ended)?;
+            let (last_id, last_at) = last_left_out(db)?;
+            let since = since.max(last_at);
+            let sql =
+                format!("SELECT {COLUMNS} FROM inbox WHERE {IS_RECENT} ORDER BY finished_at, id");
+            let messages = db.all(&sql, (since.0, last_id), ended)?;
             Ok(Recent { messages, since })
         };
         self.db.read(read).await
@@ -99,11 +95,11 @@ fn failed_turns(db: &Connection, since: Millis) -> Result<Vec<FailedTurns>> {
     let inbox = db.dialect().indexed("inbox", "inbox_by_outcome");
     let sql = format!(
         "SELECT {COLUMNS} FROM {inbox}
-         WHERE outcome = 'failed' AND outcome != 'replied' AND {} ORDER BY id DESC",
-        is_recent()
+         WHERE outcome = 'failed' AND outcome != 'replied' AND {IS_RECENT} ORDER BY id DESC"
     );
+    let (last_id, _) = last_left_out(db)?;
     let mut by_profile = BTreeMap::<_, Vec<_>>::new();
-    for failed in db.all(&sql, [since.0], ended)? {
+    for failed in db.all(&sql, (since.0, last_id), ended)? {
         by_profile
             .entry(failed.profile.clone())
             .or_default()
@@ -121,11 +117,10 @@ fn failed_turns(db: &Connection, since: Millis) -> Result<Vec<FailedTurns>> {
         let oldest = failures.last().map_or(0, |failed| failed.id.get());
         let answered: Option<i64> = db.value(&sql, (oldest, key_prefix(&profile)))?;
         failures.retain(|failed| Some(failed.id.get()) > answered);
-        if let (Some(latest), Some(first)) = (failures.first(), failures.last()) {
+        if let Some(latest) = failures.first() {
             streaks.push(FailedTurns {
                 profile,
                 count: failures.len(),
-                since: first.finished_at,
                 latest: latest.id,
             });
         }
@@ -133,17 +128,13 @@ fn failed_turns(db: &Connection, since: Millis) -> Result<Vec<FailedTurns>> {
     Ok(streaks)
 }
 
-/// The highest id that the figures leave out.
-fn horizon() -> String {
-    format!("(SELECT max(id) FROM inbox) - {MAX_MESSAGES}")
-}
-
-/// The condition for the messages that the figures look at, if they have ended since `$1`.
-fn is_recent() -> String {
-    format!(
-        "id > {} AND finished_at >= $1 AND lane IS NOT NULL",
-        horizon()
-    )
+/// The id and the time of the newest message that is too far back for the figures. The rows are
+/// counted, because each duplicate that a platform sends leaves a gap in the ids.
+fn last_left_out(db: &Connection) -> Result<(i64, Millis)> {
+    let sql = "SELECT id, accepted_at FROM inbox ORDER BY id DESC LIMIT 1 OFFSET $1";
+    let found = db.first(sql, [MAX_MESSAGES], |row| row.tuple())?;
+    let (id, at) = found.unwrap_or_default();
+    Ok((id, Millis(at)))
 }
 
 fn ended(row: &Row) -> Result<Ended> {

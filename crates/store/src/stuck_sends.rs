@@ -23,9 +23,11 @@ impl Store {
 /// A query for their ids. It has three parts so that each can use an index.
 pub(crate) fn ids(dialect: Dialect) -> String {
     let by_pending = dialect.indexed("outbox", "outbox_pending");
+    let by_failed = dialect.indexed("outbox", "outbox_failed");
+    let by_held = dialect.indexed("outbox", "outbox_held");
     format!(
         "SELECT id FROM {by_pending} WHERE state = 'pending' AND error IS NOT NULL
-         UNION ALL SELECT id FROM outbox WHERE state = 'failed'
-         UNION ALL SELECT id FROM outbox WHERE state = 'held'"
+         UNION ALL SELECT id FROM {by_failed} WHERE state = 'failed'
+         UNION ALL SELECT id FROM {by_held} WHERE state = 'held'"
     )
 }

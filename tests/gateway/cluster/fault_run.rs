@@ -201,10 +201,9 @@ impl Run {
                 .filter(|message| message["role"] != "system");
             let seen: Vec<_> = messages.map(said).collect();
             let (chat, number) = seen.last().unwrap().split_once('.').unwrap();
-            assert_eq!(
-                seen[..seen.len() - 1],
-                exchanges(chat.parse().unwrap(), number.parse().unwrap())
-            );
+            // A node that was frozen in the middle of a turn may see later ones too. It cannot commit.
+            let earlier = exchanges(chat.parse().unwrap(), number.parse().unwrap());
+            assert!(seen[..seen.len() - 1].starts_with(&earlier), "{seen:?}");
         }
         copies
     }

@@ -147,3 +147,22 @@ async fn a_call_counts_once_for_its_day_whether_or_not_it_has_been_summed_up() {
         }
     }
 }
+
+#[tokio::test]
+async fn gaps_in_the_ids_hide_no_message_from_the_figures() {
+    for (store, _guard) in back_ends() {
+        accept(&store, &[("1", "1", "first")]).await;
+        commit(&store, reply(1, "1", "answer")).await;
+        let later = Said {
+            id: 500_000,
+            at: Millis::now(),
+            user: "2",
+            word: "later",
+            outcome: Outcome::Replied,
+            is_pruned: false,
+        };
+        store.db.write(move |db| insert(db, &later)).await.unwrap();
+        let recent = store.recent(Millis(1)).await.unwrap();
+        assert_eq!((recent.since, recent.messages[0].id.get()), (Millis(1), 1));
+    }
+}
