@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f config/Dockerfile -t lanegate .
-# docs/operations.md shows how to run it.
+# docs/install.md shows how to run it.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /src

@@ -26,7 +26,7 @@ async fn read_quietly(world: &World, content: &str) {
 async fn remembered(world: &World) -> String {
     let user = USER.to_string();
     let export = world.json(&["users", "export", "telegram", &user]).await;
-    let entries = export["transcript"].as_array().unwrap();
+    let entries = export["tables"]["transcript"].as_array().unwrap();
     entries
         .iter()
         .filter_map(|entry| entry["memory"].as_str())

@@ -2,6 +2,8 @@
 //!
 //! [`Source::verify`] checks that a request is genuine, and [`Source::receive`] reads its body.
 
+#[cfg(test)]
+mod fuzzing;
 mod read;
 mod verify;
 

@@ -12,6 +12,8 @@ mod client;
 mod context;
 mod conversation;
 mod failure;
+#[cfg(test)]
+mod fuzzing;
 mod http;
 mod media;
 mod messages;

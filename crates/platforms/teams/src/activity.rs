@@ -229,3 +229,38 @@ pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
 fn entities<'a>(activity: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
     items(&activity["entities"]).filter(move |entity| entity["type"] == kind)
 }
+
+#[cfg(test)]
+mod tests {
+    use lanegate_core::Platform;
+
+    use super::*;
+
+    fn messages_in(text: &str) -> Option<Vec<Inbound>> {
+        let activity = serde_json::from_str(text).ok()?;
+        let account = Platform::new("teams").into();
+        let source = Conversation::of(&activity)?.source(account, &activity, "u");
+        Some(read(&activity, source))
+    }
+
+    #[test]
+    fn a_fuzzed_activity_is_read_or_passed_over() {
+        let samples = [
+            r#"{"type": "message", "id": "1", "timestamp": "2027-01-31T09:00:00Z", "text": "<at>Bot</at> hi",
+                "conversation": {"id": "19:a@thread.tacv2;messageid=5"}, "recipient": {"id": "28:b"},
+                "entities": [{"type": "mention", "text": "<at>Bot</at>", "mentioned": {"id": "28:b"}}],
+                "attachments": [{"contentType": "text/html", "content": "<p>hi</p>"},
+                                {"contentType": "image/*", "contentUrl": "https://x.invalid/a"}]}"#,
+            r#"{"type": "messageReaction", "id": "2", "replyToId": "1", "conversation": {"id": "a:1"},
+                "reactionsAdded": [{"type": "like"}], "reactionsRemoved": [{"type": "1f440_eyes"}]}"#,
+        ];
+        for sample in samples {
+            assert!(!messages_in(sample).unwrap().is_empty());
+        }
+        lanegate_test_support::fuzz(&samples, |text| {
+            for message in messages_in(text).unwrap_or_default() {
+                assert!((1..=MAX_ID_BYTES).contains(&message.source().chat_id().len()));
+            }
+        });
+    }
+}

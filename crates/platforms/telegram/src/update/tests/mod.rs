@@ -197,3 +197,23 @@ fn an_album_is_one_message_with_the_text_and_files_of_all_its_parts() {
     assert_eq!(messages[0].addressee(), Addressee::Bot);
     assert_eq!(messages[0].attachments().len(), 2);
 }
+
+#[test]
+fn a_fuzzed_update_is_read_or_passed_over() {
+    let link = json!({"type": "text_link", "offset": 3, "length": 4, "url": "https://x.invalid"});
+    let command = json!({"type": "bot_command", "offset": 0, "length": 12});
+    let photo = json!([{"file_id": "f", "file_unique_id": "u", "width": 1, "height": 1}]);
+    let quoted = update(json!({"text": "😀 link", "entities": [link]}));
+    let samples = [
+        update(json!({"text": "/new@our_bot now", "entities": [command]})),
+        update(json!({"caption": "look", "photo": photo, "reply_to_message": quoted["message"]})),
+        quoted,
+    ]
+    .map(|sample| sample.to_string());
+    lanegate_test_support::fuzz(&samples.each_ref().map(String::as_str), |text| {
+        let batch = read(&[serde_json::from_str(text).unwrap_or_default()]);
+        for message in &batch.parts().messages {
+            assert!(!message.source().chat_id().is_empty());
+        }
+    });
+}
