@@ -41,11 +41,61 @@ pub(crate) async fn restart() -> Result {
     }
     sleep(Duration::from_secs(2)).await;
     println!(
-        "  to the first answer: {:.1?}, and then idle in {:.1} MiB",
+        "  to the first answer: {:.1?}, and then idle in {:.1} MiB, of which {:.1} are private",
         percentile(times, 50),
-        gateway.resident_mib()?
+        gateway.resident_mib()?,
+        gateway.private_mib()?
     );
     Ok(())
+}
+
+/// The time to an answer when the gateway has nothing else to do.
+pub(crate) async fn latency() -> Result {
+    let gateway = Gateway::start("").await?;
+    let mut times = Vec::new();
+    for number in 0..100 {
+        sleep(Duration::from_millis(50)).await;
+        times.push(
+            gateway
+                .stand_in
+                .turn(FIRST_CHAT + number % 20, QUESTION)
+                .await?,
+        );
+    }
+    println!(
+        "  one message at a time: median {:.1?}",
+        percentile(times, 50)
+    );
+    Ok(())
+}
+
+/// What a long history adds to the cost of a turn.
+pub(crate) async fn history() -> Result {
+    const CHATS: u64 = 10;
+    const EARLIER_TURNS: usize = 700;
+    const TURNS_PER_ROUND: usize = 10;
+    let mut short = Setup::new("new chats".to_owned(), Gateway::start("").await?);
+    let name = format!("after {} short entries", 2 * EARLIER_TURNS);
+    let mut long = Setup::new(name, Gateway::start("").await?);
+    let old_chat = |number| FIRST_CHAT + number;
+    long.gateway
+        .converse(CHATS, EARLIER_TURNS, old_chat)
+        .await?;
+    for round in 0..ROUNDS {
+        let new_chat = |number| FIRST_CHAT + round * CHATS + number;
+        short.cost.add(
+            short
+                .gateway
+                .converse(CHATS, TURNS_PER_ROUND, new_chat)
+                .await?,
+        );
+        long.cost.add(
+            long.gateway
+                .converse(CHATS, TURNS_PER_ROUND, old_chat)
+                .await?,
+        );
+    }
+    print_comparison(&[short, long])
 }
 
 /// Throughput and latency with many chats at once.

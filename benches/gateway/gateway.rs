@@ -35,7 +35,7 @@ pub(crate) struct Cost {
 
 impl Gateway {
     /// Starts the gateway and waits for its first answer. It has the default settings plus
-    /// `config`, except that sends are neither paced nor streamed.
+    /// `config`, except that sends are not paced.
     pub(crate) async fn start(config: &str) -> Result<Self> {
         Self::with_files(config, &[]).await
     }
@@ -55,8 +55,7 @@ impl Gateway {
              agent.model = 'bench'
              agent.api_key = 'none'
              agent.clarify_timeout = '1d'
-             telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, \
-                 pace = false, streaming = false }}
+             telegram = {{ token = '7:bench', api_url = '{url}', allow_all = true, pace = false }}
              {config}"
         );
         fs::write(home.path().join("config.toml"), config)?;
@@ -137,12 +136,21 @@ impl Gateway {
     }
 
     pub(crate) fn resident_mib(&self) -> Result<f64> {
+        self.memory_mib("VmRSS:")
+    }
+
+    /// This leaves out the pages of the binary, which the kernel can drop.
+    pub(crate) fn private_mib(&self) -> Result<f64> {
+        self.memory_mib("RssAnon:")
+    }
+
+    fn memory_mib(&self, field: &str) -> Result<f64> {
         let status = self.proc_file("status")?;
         let kib = status
             .split_whitespace()
-            .skip_while(|word| *word != "VmRSS:")
+            .skip_while(|word| *word != field)
             .nth(1)
-            .ok_or("no VmRSS")?;
+            .ok_or_else(|| format!("no {field}"))?;
         Ok(kib.parse::<f64>()? / 1024.0)
     }
 

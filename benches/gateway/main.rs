@@ -14,9 +14,11 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 9] = [
+const DEFAULT_CASES: [&str; 11] = [
     "restart",
+    "latency",
     "load",
+    "history",
     "layers",
     "sessions",
     "waiting",
@@ -41,6 +43,8 @@ async fn main() -> Result {
         println!("\n{case}");
         match case.as_str() {
             "restart" => cases::restart().await?,
+            "latency" => cases::latency().await?,
+            "history" => cases::history().await?,
             "load" => cases::load().await?,
             "layers" => layers::report().await?,
             "sessions" => cases::sessions().await?,

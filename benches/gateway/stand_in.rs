@@ -23,6 +23,8 @@ pub(crate) const UNCLEAR: &str = "unclear request";
 /// The model sets a reminder when a message contains these words.
 pub(crate) const REMIND: &str = "remind me later";
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
+/// The pieces in which the model streams its answer.
+const ANSWER: [&str; 3] = ["It is ", "**done**", "."];
 const UPDATES_PER_POLL: usize = 100;
 
 #[derive(Default)]
@@ -137,7 +139,7 @@ async fn telegram(
     Json(json!({ "ok": true, "result": result }))
 }
 
-async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> Json<Value> {
+async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> String {
     if request.contains(UNANSWERABLE) {
         stand_in.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
@@ -146,19 +148,22 @@ async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> Json<Va
         let function = json!({ "name": name, "arguments": arguments.to_string() });
         json!({ "tool_calls": [{ "id": "call", "type": "function", "function": function }] })
     };
-    let message = if request.contains(UNCLEAR) {
-        call("clarify", json!({ "question": "Which?" }))
+    let deltas = if request.contains(UNCLEAR) {
+        vec![call("clarify", json!({ "question": "Which?" }))]
     } else if request.contains(REMIND) && !request.contains("tool_call_id") {
-        call(
-            "cronjob",
-            json!({ "action": "create", "schedule": "1d", "prompt": "Look." }),
-        )
+        let reminder = json!({ "action": "create", "schedule": "1d", "prompt": "Look." });
+        vec![call("cronjob", reminder)]
     } else {
-        json!({ "role": "assistant", "content": "It is **done**." })
+        ANSWER.map(|piece| json!({ "content": piece })).to_vec()
     };
-    Json(json!({
+    let mut stream = String::new();
+    for delta in deltas {
+        stream += &format!("data: {}\n\n", json!({ "choices": [{ "delta": delta }] }));
+    }
+    let end = json!({
         "model": "bench",
-        "choices": [{ "finish_reason": "stop", "message": message }],
+        "choices": [{ "delta": {}, "finish_reason": "stop" }],
         "usage": { "prompt_tokens": 9, "completion_tokens": 4 },
-    }))
+    });
+    stream + &format!("data: {end}\n\ndata: [DONE]\n\n")
 }
