@@ -1,9 +1,14 @@
 //! Summaries in place of a long conversation's start.
 
-use lanegate_testkit::Script;
+use lanegate::{
+    Agent, AgentError, Answer, Compression, Context, HookResult, Turn, TurnEvent, async_trait,
+};
+use lanegate_testkit::{Harness, Script};
 use serde_json::json;
 
-use crate::world::{USER, World};
+use crate::parked::on_both_stores;
+use crate::support::{Seen, probed, with};
+use crate::world::{OTHER, USER, World};
 
 const SUMMARIZE: &str = "Summarize the conversation";
 
@@ -194,4 +199,66 @@ async fn a_summary_that_stays_too_long_or_is_cut_replaces_nothing() {
     }
     say(&world, "next").await;
     assert_eq!(world.conversation()[0], "my cat is Miso");
+}
+
+#[tokio::test]
+async fn a_rust_plugin_adds_to_the_system_prompt_and_hears_of_a_summary() {
+    struct Repeating;
+
+    #[async_trait]
+    impl Agent for Repeating {
+        async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
+            Ok(Answer::new(turn.instructions().join("|")))
+        }
+
+        async fn complete(&self, _: &str) -> Result<String, AgentError> {
+            Ok("A summary.".to_owned())
+        }
+    }
+
+    async fn note(seen: Seen, event: TurnEvent<Compression>, _: Context) -> HookResult {
+        seen.add(format!(
+            "{} {} {}",
+            event.count, event.is_automatic, event.summary
+        ));
+        Ok(())
+    }
+
+    let seen = Seen::default();
+    let gateway = probed(&seen, |hooks, seen| {
+        hooks.on_system_prompt(|_, _| async { Ok(Some("Be brief.".to_owned())) });
+        hooks.on_session_compress(with(&seen, note));
+    });
+    let harness = Harness::start(gateway.agent(Repeating)).await;
+    assert_eq!(harness.say("hello").await.texts(), ["Be brief."]);
+    harness.say("/compress").await;
+    seen.until("1 false A summary.").await;
+}
+
+#[tokio::test]
+async fn a_summary_that_was_begun_before_an_erasure_is_not_stored() {
+    on_both_stores(async |store| {
+        let config = format!("{store}\nsessions.group_sessions_per_user = false");
+        let (world, _gateway) = World::running(&config).await;
+        let group = json!({ "chat": { "id": -1, "type": "supergroup", "title": "Team" } });
+        let say = |user, text| world.telegram.say_with(user, text, group.clone());
+        world.delivered(&say(USER, "@test_bot hello")).await;
+        world
+            .delivered(&say(OTHER, "@test_bot my cat is Miso"))
+            .await;
+        let summary = Script::Answer("There is a cat, Miso.".into());
+        world.model.script(SUMMARIZE, summary);
+        let hold = world.model.hold(SUMMARIZE);
+        let compress = say(USER, "/compress@test_bot");
+        world.model.asked(SUMMARIZE, 1).await;
+
+        let erase = ["users", "erase", "telegram", &OTHER.to_string(), "--yes"];
+        assert_eq!(world.cli(&erase).await.code, Some(0));
+        drop(hold);
+        world.outcome_is(&compress, "failed").await;
+        world.delivered(&say(USER, "@test_bot next")).await;
+        let seen = world.conversation().concat();
+        assert!(seen.contains("hello") && !seen.contains("Miso"), "{seen}");
+    })
+    .await;
 }

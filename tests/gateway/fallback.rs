@@ -24,7 +24,10 @@ async fn a_fallback_answers_turns_and_summaries_while_the_first_model_cools_down
         .model
         .script("one", Script::Fail(404, "no such model".into()));
     let why = world.delivered(&world.telegram.say(USER, "one")).await;
-    assert_contains_all(&why.to_string(), &["test-model: HTTP 404", "fallback"]);
+    assert_contains_all(
+        &why.to_string(),
+        &["test-model: HTTP 404", "fallback", "spare, 20 + 5 tokens"],
+    );
     spare.script("Summarize", Script::Answer("Counting.".into()));
     for text in [SPARE_KEY, "/compress"] {
         world.delivered(&world.telegram.say(USER, text)).await;

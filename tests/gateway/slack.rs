@@ -224,7 +224,7 @@ async fn a_half_open_socket_is_noticed_by_its_pings() {
 #[tokio::test]
 async fn another_programs_connection_is_reported() {
     let world = World::new(SLACK).await;
-    world.slack.connect_rival();
+    world.slack.add_foreign_socket();
     let mut gateway = world.run();
     gateway.logs("another program takes some").await;
 }

@@ -78,7 +78,7 @@ pub(super) async fn run(
 
 fn prompt_request(turn: &Turn, session: &Session) -> PromptRequest {
     let block = |text: String| ContentBlock::Text(TextContent::new(text));
-    let mut blocks = vec![block(defused(&prompt(turn, session.is_new)))];
+    let mut blocks = vec![block(defused(&prompt(turn, session.is_new)).into_owned())];
     // The context comes second, because agents look for their own commands at the start of a
     // prompt.
     if let Some(context) = Annotator::default().line(turn.prompt_entry()) {

@@ -8,6 +8,7 @@
 //! | To call an API, or download a file | [`HttpClient`] |
 //! | To check where a URL from a message leads | [`is_in_domains`] |
 //! | To receive events over a WebSocket | [`WebSocket`] |
+//! | To read a list that a payload may lack | [`items`] |
 //! | To tell the gateway whether it should try again | [`Failure`] |
 //! | To write Markdown in the platform's own markup, split to fit | [`markup`] |
 //! | To put outside text, or an error with its causes, into a log | [`excerpt`], [`causes`] |
@@ -44,6 +45,7 @@
 pub mod connector;
 mod failure;
 mod http;
+mod json;
 mod websocket;
 
 #[doc(inline)]
@@ -55,4 +57,5 @@ pub use reqwest;
 
 pub use self::failure::{Failure, FailureKind};
 pub use self::http::{HttpClient, Response, Transfer, is_in_domains};
+pub use self::json::items;
 pub use self::websocket::{Message, WebSocket};

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use lanegate_assembly::console::printable;
-use lanegate_util::Millis;
+pub(crate) use lanegate_server::views::to_the_second as time;
 use serde_json::Value;
 use tabwriter::TabWriter;
 
@@ -147,11 +147,6 @@ pub(crate) fn csv_text(text: &str) -> String {
         .map(escape)
         .collect::<Vec<_>>()
         .join(";")
-}
-
-/// Formats a time as RFC 3339, to the second.
-pub(crate) fn time(at: Millis) -> String {
-    lanegate_server::views::to_the_second(at)
 }
 
 /// Formats `text: detail`, or only `text` if there is no detail.

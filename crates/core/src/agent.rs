@@ -198,6 +198,7 @@ pub struct Answer {
     usage: Usage,
     has_unread: bool,
     pub(crate) ending: Ending,
+    model: Option<String>,
 }
 
 impl Answer {
@@ -208,6 +209,7 @@ impl Answer {
             usage: Usage::default(),
             has_unread: false,
             ending: Ending::Whole,
+            model: None,
         }
     }
 
@@ -225,6 +227,18 @@ impl Answer {
             has_unread: true,
             ..self
         }
+    }
+
+    /// Names the model that wrote it, which may be a fallback.
+    #[doc(hidden)]
+    pub fn with_model(self, name: &str) -> Self {
+        let model = Some(name.to_owned());
+        Self { model, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// Whether it was made without the turn's files.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -64,12 +65,12 @@ impl fmt::Display for InboxId {
 /// time. Do not parse it: to reach its chat, use a [`Route`](crate::Route).
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SessionKey(String);
+pub struct SessionKey(Arc<str>);
 
 impl SessionKey {
     /// Wraps a key that [`as_str`](Self::as_str) gave.
     pub fn new(key: impl Into<String>) -> Self {
-        Self(key.into())
+        Self(Arc::from(key.into()))
     }
 
     /// The key, such as `agent:main:telegram:dm:7`.
@@ -87,12 +88,12 @@ impl fmt::Display for SessionKey {
 /// Names one conversation. `/new` and expiry give the same [`SessionKey`] a new id.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct SessionId(String);
+pub struct SessionId(Arc<str>);
 
 impl SessionId {
     /// Wraps an id that [`as_str`](Self::as_str) gave.
     pub fn new(id: impl Into<String>) -> Self {
-        Self(id.into())
+        Self(Arc::from(id.into()))
     }
 
     /// The id, such as `20260131_093000_1a2b3c4d`.

@@ -67,14 +67,14 @@ pub enum Role {
     Assistant,
 }
 
-/// One line of a transcript.
+/// One line of a transcript. It is cheap to clone.
 #[derive(Clone, Debug, Eq, Serialize)]
 pub struct Entry {
     role: Role,
-    pub(crate) content: String,
+    content: Arc<str>,
     /// The time, place and sender, which only the model sees.
     #[serde(skip)]
-    pub(crate) context: Option<Box<MessageContext>>,
+    context: Option<Arc<MessageContext>>,
     /// The pictures and tool calls of the turn that this entry began.
     #[serde(skip)]
     memory: Option<Arc<Memory>>,
@@ -91,7 +91,7 @@ impl Entry {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
         Self {
             role,
-            content: content.into(),
+            content: Arc::from(content.into()),
             context: None,
             memory: None,
         }
@@ -116,7 +116,7 @@ impl Entry {
     }
 
     pub fn with_context(mut self, context: Option<MessageContext>) -> Self {
-        self.context = context.map(Box::new);
+        self.context = context.map(Arc::new);
         self
     }
 
@@ -134,7 +134,7 @@ impl Entry {
 
     /// Changes what an entry says, and keeps its context.
     pub fn set_content(&mut self, content: String) {
-        self.content = content;
+        self.content = content.into();
     }
 }
 

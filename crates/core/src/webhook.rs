@@ -77,7 +77,7 @@ pub trait Webhook: Send + Sync {
     /// is for platforms on which several bots share one address. Both accounts must then
     /// [accept](Self::verify) the request. The one that it has reached ingests it only if this is true
     /// for that one too.
-    fn also_takes(&self, _request: &Request) -> bool {
+    fn is_addressed_by(&self, _request: &Request) -> bool {
         false
     }
 
@@ -168,6 +168,7 @@ impl Request {
     }
 
     /// Every parameter of the query, decoded.
+    #[doc(hidden)]
     pub fn query_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.query
             .iter()

@@ -4,6 +4,7 @@
 //! changed, so an earlier turn's reasoning is sent only while that turn's fingerprint still holds.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -21,14 +22,15 @@ impl Request<'_> {
         if self.conversation.has_earlier_reasoning() {
             self.drop_outdated_reasoning(&mut earlier);
         }
-        let author = self.settings.author();
+        let author = LazyCell::new(|| self.settings.author());
         let mut taken_ids = HashSet::new();
         // The ids of the latest assistant message, for the results that follow it.
         let mut ids = Vec::new();
         for message in earlier.iter_mut().chain(&mut current) {
             match message {
+                Message::Assistant(said) if said.is_plain() => {}
                 Message::Assistant(said) => {
-                    let is_own = said.author == author;
+                    let is_own = said.author == *author;
                     if !is_own && said.native.is_some() {
                         said.to_mut().native = None;
                     }

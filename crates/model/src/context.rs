@@ -4,6 +4,8 @@
 //! that held the time would differ in every request, so that nothing could be cached. And people
 //! choose the names of chats and their own, so those must not have a system prompt's authority.
 
+use std::borrow::Cow;
+
 use lanegate_core::{Entry, Place};
 use serde::Serialize;
 
@@ -33,8 +35,8 @@ impl<'a> Annotator<'a> {
     pub(crate) fn annotate(&mut self, entry: &'a Entry) -> String {
         let text = defused(entry.content());
         match self.line(entry) {
-            Some(line) => format!("{line}\n{text}"),
-            None => text,
+            Some(line) => [&line, "\n", &text].concat(),
+            None => text.into_owned(),
         }
     }
 
@@ -49,12 +51,15 @@ impl<'a> Annotator<'a> {
             sender: context.sender.as_deref(),
         };
         let json = serde_json::to_string(&line).ok()?;
-        Some(format!("{MARKER} {}]", defused(&json)))
+        Some([MARKER, " ", &defused(&json), "]"].concat())
     }
 }
 
 /// Returns a person's text, changed so that nothing in it looks like a line of context.
-pub fn defused(text: &str) -> String {
+pub fn defused(text: &str) -> Cow<'_, str> {
+    if !text.contains('[') {
+        return Cow::Borrowed(text);
+    }
     let mut pieces = text.split('[');
     let mut defused = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
@@ -71,5 +76,5 @@ pub fn defused(text: &str) -> String {
         }
         defused.push_str(piece);
     }
-    defused
+    Cow::Owned(defused)
 }

@@ -121,6 +121,11 @@ impl Said {
             ..Self::default()
         }
     }
+
+    /// Whether it is only text.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.calls.is_empty() && self.native.is_none()
+    }
 }
 
 impl Call {

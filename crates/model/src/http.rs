@@ -48,7 +48,7 @@ impl Http {
             .post(endpoint(&settings.base_url, &wire.path(request)))
             .timeout(settings.request_timeout)
             .header(CONTENT_TYPE, "application/json")
-            .body(serde_json::to_vec(&request.body()).unwrap_or_default());
+            .body(request.body());
         for (name, value) in wire.headers(settings.api_key.as_deref()) {
             let mut value = HeaderValue::try_from(value).map_err(|_| {
                 Failure::new(

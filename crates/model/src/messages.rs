@@ -21,6 +21,18 @@ pub(crate) enum Message<'a> {
     Results(Vec<(Call, &'a str)>),
 }
 
+impl Message<'_> {
+    /// Its role and its words, if it has nothing else. APIs differ in the `assistant`'s role.
+    pub(crate) fn as_text(&self, assistant: &'static str) -> Option<(&'static str, &str)> {
+        let (role, text) = match self {
+            Self::User { text, files } if files.is_empty() => ("user", text),
+            Self::Assistant(said) if said.is_plain() => (assistant, &said.text),
+            _ => return None,
+        };
+        (!text.trim().is_empty()).then_some((role, text))
+    }
+}
+
 #[derive(Default)]
 struct Layout<'a> {
     messages: Vec<Message<'a>>,
@@ -72,7 +84,7 @@ impl Conversation {
         // Many servers refuse tool calls in a request that offers no tools.
         if self.tools.is_empty() {
             if let Some(calls) = memory.calls_as_text() {
-                layout.add_user_text(defused(&calls));
+                layout.add_user_text(defused(&calls).into_owned());
             }
             return 0;
         }
@@ -127,7 +139,7 @@ impl<'a> Layout<'a> {
 
     fn add_file(&mut self, file: &File) {
         if let File::Text(content) = file {
-            self.add_user_text(defused(content));
+            self.add_user_text(defused(content).into_owned());
         } else if let Some(Message::User { files, .. }) = self.messages.last_mut() {
             files.push(file.clone());
         }
@@ -140,7 +152,7 @@ impl<'a> Layout<'a> {
             self.messages.push(Message::Results(results));
         }
         if let Some(text) = follow_up {
-            self.add_user_text(defused(text));
+            self.add_user_text(defused(text).into_owned());
         }
     }
 }

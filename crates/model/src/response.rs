@@ -6,13 +6,14 @@ use std::time::Duration;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 
 use crate::Api;
 use crate::failure::{Cause, Failure};
-use crate::wire::{Completion, MAX_TOOL_CALLS, Partial, Wire, size_of};
+use crate::wire::{Completion, MAX_TOOL_CALLS, MAX_VALUES, Partial, Wire, is_too_dense, size_of};
 
 /// The limit for an answer's text, reasoning and arguments together.
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -35,7 +36,7 @@ pub(crate) async fn read(
     // Servers ignore `stream`, and give the wrong content type, so the body itself says what it is.
     let first = lines.first().await?;
     let is_stream = match api {
-        Api::Ollama => serde_json::from_str::<Value>(&first).is_ok(),
+        Api::Ollama => serde_json::from_str::<IgnoredAny>(&first).is_ok(),
         _ => !first.starts_with(['{', '[', '<']),
     };
     let answer = if is_stream {
@@ -66,6 +67,7 @@ async fn read_whole(mut lines: Lines, mut json: String) -> Result<Value, Failure
         }
         json.push_str(&line);
     }
+    refuse_dense(&json)?;
     serde_json::from_str(&json).map_err(|error| {
         if error.is_eof() {
             Failure::cut_short()
@@ -127,6 +129,14 @@ fn too_large() -> Failure {
         Cause::Unusable,
         format!("the answer is over {} MiB", MAX_ANSWER_BYTES >> 20),
     )
+}
+
+fn refuse_dense(json: &str) -> Result<(), Failure> {
+    if is_too_dense(json) {
+        let detail = format!("a piece of the answer has over {MAX_VALUES} JSON values");
+        return Err(Failure::new(Cause::Unusable, detail));
+    }
+    Ok(())
 }
 
 /// A body's lines, none of them longer than the limit.
@@ -197,7 +207,9 @@ struct Events {
 
 impl Events {
     fn push(&mut self, line: &str) -> Result<Option<Event>, Failure> {
+        refuse_dense(line)?;
         if line.is_empty() && !self.unfinished.is_empty() {
+            refuse_dense(&self.unfinished)?;
             let event = serde_json::from_str(&std::mem::take(&mut self.unfinished));
             return event
                 .map(|event| Some(Event::Json(event)))

@@ -77,10 +77,11 @@ impl Window {
         capacity
     }
 
-    /// The size to shorten to, if a request of `size` is known not to fit.
-    pub fn exceeded_by(&self, size: usize) -> Option<usize> {
+    /// The size to shorten a conversation to, if it is known not to fit.
+    pub fn exceeded_by(&self, conversation: &Conversation) -> Option<usize> {
         let known = (*self.0.lock())?;
-        (size >= known.too_large && known.at.elapsed() <= REMEMBERED_FOR).then_some(known.capacity)
+        let is_recent = known.at.elapsed() <= REMEMBERED_FOR;
+        (is_recent && conversation.size() >= known.too_large).then_some(known.capacity)
     }
 }
 

@@ -76,7 +76,7 @@ impl Renderer<'_> {
 
         parts.extend(self.text_with_buttons(route, reply, buttons));
         for file in reply.files() {
-            parts.extend(self.file_parts(hook_context, route, file).await);
+            parts.extend(Box::pin(self.file_parts(hook_context, route, file)).await);
         }
         let ids: Vec<_> = reply
             .mentions()

@@ -49,7 +49,7 @@ impl Webhooks<'_> {
             }
         }
         if !sends.is_empty() {
-            self.outbox.commit_sends(sends).await?;
+            Box::pin(self.outbox.commit_sends(sends)).await?;
         }
         Ok(())
     }

@@ -87,7 +87,7 @@ pub(crate) async fn open_session(
         && let Some(expired) = stored.take_if(has_expired)
     {
         let teardown = Teardown::on_expiry(&services.settings);
-        tear_down(services, &job.hook_context, expired, teardown).await?;
+        Box::pin(tear_down(services, &job.hook_context, expired, teardown)).await?;
     }
 
     let session = match stored {

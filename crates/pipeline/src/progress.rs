@@ -22,7 +22,7 @@ pub(crate) async fn keep_showing(job: &Job) -> Infallible {
     sleep(FIRST_DELAY).await;
     let route = job.original.route();
     show_as_status(job, &route).await;
-    show_as_typing(job, &route).await
+    Box::pin(show_as_typing(job, &route)).await
 }
 
 fn current(job: &Job, route: &Route) -> Status {

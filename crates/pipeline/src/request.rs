@@ -2,21 +2,25 @@
 //! type, so an unsafe order of stages does not compile.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use lanegate_core::{Entry, InboxId, MessageEvent, Session, SessionId, SessionRecord, TurnStart};
 use lanegate_hooks::{AdmissionVerdict, Dispatched, HookContext, OpenStep, Trace};
 use lanegate_lanes::Place;
 use lanegate_media::Problem;
-use lanegate_store::{CrashRecord, Pending};
+use lanegate_store::{CrashRecord, Pending, SenderStatus};
 use lanegate_util::Millis;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use crate::Services;
 use crate::answers::AnswerAttempt;
 use crate::invocation::is_stop;
 use crate::journal::{Begun, Journal};
 use crate::turn_log::TurnLog;
+
+const PAIRING_FRESH_FOR: Duration = Duration::from_millis(5);
 
 /// A message from the inbox, with the config that it is to run under.
 pub struct Entering {
@@ -50,8 +54,9 @@ pub(crate) struct Job {
     /// Its place among its sender's messages in the chat, if the config has `[handoff]`. What follows
     /// a `/human` must not overtake it, and what is relayed must keep its order.
     pub(crate) at_desk: Option<Place>,
-    /// Whether its sender was banned when it was read from the inbox.
-    pub(crate) is_banned: bool,
+    /// As it was when the message was read from the inbox.
+    pub(crate) sender: SenderStatus,
+    pub(crate) read_at: Instant,
     /// Set if it answers a prompt, until Control has dealt with that.
     pub(crate) answer: Mutex<Option<AnswerAttempt>>,
     pub(crate) notes: Mutex<Notes>,
@@ -118,6 +123,14 @@ impl Job {
     /// Begins a line in the message's `lanegate why`.
     pub(crate) fn step(&self, stage: &str) -> OpenStep {
         self.hook_context.trace.begin(stage)
+    }
+
+    /// Its sender's status, without a pairing that may have been revoked during a wait since.
+    pub(crate) fn sender_now(&self) -> SenderStatus {
+        SenderStatus {
+            is_paired: self.sender.is_paired && self.read_at.elapsed() < PAIRING_FRESH_FOR,
+            ..self.sender
+        }
     }
 
     /// What its turn was started with, if that was in an earlier run.

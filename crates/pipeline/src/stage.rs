@@ -1,5 +1,8 @@
 //! One `Layer` and `Service` implementation for all the stages that do their work inside the
 //! message's own future.
+//!
+//! A future is as large as its largest branch, and is copied whole when it is boxed. So the stages
+//! box the large branches that a plain message does not take.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};

@@ -123,14 +123,14 @@ async fn store(app: &App, first: &Account, own: &dyn Webhook, request: &Request)
     for account in services.settings.policies.keys().filter(is_sibling) {
         let adapter = app.gateway.adapter(account);
         if let Some(webhook) = adapter.as_ref().and_then(|adapter| adapter.webhook())
-            && webhook.also_takes(request)
+            && webhook.is_addressed_by(request)
             && verify(webhook, request).await == Verdict::Accept
         {
             is_taken = true;
             have_room &= app.gateway.relay(account.clone(), webhook, request).await?;
         }
     }
-    if !is_taken || own.also_takes(request) {
+    if !is_taken || own.is_addressed_by(request) {
         have_room &= app.gateway.relay(first.clone(), own, request).await?;
     }
     Ok(have_room)

@@ -1,7 +1,7 @@
 //! Who is let in.
 
 use lanegate_core::{Access, ChatType, MessageEvent, SessionSource};
-use lanegate_store::{Person, Store, StoreError};
+use lanegate_store::{Person, SenderStatus, Store, StoreError};
 
 use crate::Moves;
 use crate::{Approvers, IdSet, Settings};
@@ -41,28 +41,31 @@ impl AccessRules<'_> {
 
     /// Like [`grant`](Self::grant), but an alert and a schedule's run are always let in.
     pub async fn grant_for(&self, message: &MessageEvent) -> Result<Option<Grant>, StoreError> {
-        let is_banned = self.is_banned(message.source()).await?;
-        self.grant_knowing(message, is_banned).await
+        let sender = SenderStatus {
+            is_banned: self.is_banned(message.source()).await?,
+            is_paired: false,
+        };
+        self.grant_knowing(message, sender).await
     }
 
-    /// Like [`grant_for`](Self::grant_for), for a caller that has read the sender's ban together
-    /// with something else.
+    /// Like [`grant_for`](Self::grant_for), for a caller that has read the sender's status already.
+    /// A pairing that was missing then is looked for again, because a hook may have made it since.
     pub async fn grant_knowing(
         &self,
         message: &MessageEvent,
-        is_banned: bool,
+        sender: SenderStatus,
     ) -> Result<Option<Grant>, StoreError> {
         match message.alert() {
             Some(_) => Ok(Some(Grant::Alerts)),
             None if message.is_scheduled() => Ok(Some(Grant::Schedules)),
-            None if is_banned => Ok(None),
-            None => self.allowance(message.source()).await,
+            None if sender.is_banned => Ok(None),
+            None => self.allowance(message.source(), sender.is_paired).await,
         }
     }
 
     /// Returns the first rule that lets the sender in, if any does and they are not banned.
     pub async fn grant(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
-        let grant = self.allowance(source).await?;
+        let grant = self.allowance(source, false).await?;
         if grant.is_some() && self.is_banned(source).await? {
             return Ok(None);
         }
@@ -76,7 +79,11 @@ impl AccessRules<'_> {
         }
     }
 
-    async fn allowance(&self, source: &SessionSource) -> Result<Option<Grant>, StoreError> {
+    async fn allowance(
+        &self,
+        source: &SessionSource,
+        is_known_paired: bool,
+    ) -> Result<Option<Grant>, StoreError> {
         let policy = self.settings.policy(source.account());
         let lists_user = |users: &IdSet| source.user_id().is_some_and(|user| users.contains(user));
         if lists_user(&policy.admins) {
@@ -99,7 +106,7 @@ impl AccessRules<'_> {
             && let Some(user) = source.user_id()
         {
             let account = source.account().clone();
-            if self.store.is_paired(account, user.to_owned()).await? {
+            if is_known_paired || self.store.is_paired(account, user.to_owned()).await? {
                 return Ok(Some(Grant::Pairing));
             }
         }

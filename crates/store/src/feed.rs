@@ -7,9 +7,11 @@ use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Params, Row};
 use crate::inbox::ingest_step;
-use crate::{CrashRecord, Result, Scope, Store, StoreError, StoredJournal, bans, turns};
+use crate::{
+    CrashRecord, Result, Scope, SenderStatus, Store, StoreError, StoredJournal, bans, turns,
+};
 
-/// The columns that [`pending`] reads, except for the last, which is [`is_sender_banned`].
+/// The columns that [`pending`] reads, except for the last two, which are [`sender_status`].
 const COLUMNS: &str = "inbox.id, inbox.lane, body, addressed, internal, accepted_at, crashes,
                        solo_runs, side_effects, steps, verdicts";
 
@@ -26,8 +28,8 @@ pub struct Pending {
     pub journal: Option<StoredJournal>,
     /// Whether [`Feed::turns_near`] may find anything for it.
     pub is_near_turn: bool,
-    /// Whether its sender was banned when it was read.
-    pub is_banned: bool,
+    /// As it was when the message was read.
+    pub sender: SenderStatus,
 }
 
 /// A turn that has a journal. It may or may not be in memory.
@@ -179,10 +181,10 @@ impl Feed {
             .values();
         let read_rows = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_pending");
-            let is_banned = is_sender_banned("$6");
+            let sender = sender_status("$6");
             // With EXISTS in place of LIMIT, PostgreSQL would read all of `turns` for each page.
             let sql = format!(
-                "SELECT {COLUMNS}, {is_banned}, {position} AS position, is_parked,
+                "SELECT {COLUMNS}, {sender}, {position} AS position, is_parked,
                         (SELECT 1 FROM turns near WHERE near.lane = inbox.lane LIMIT 1) IS NOT NULL
                           OR is_command
                              AND (SELECT 1 FROM turns near WHERE near.chat_id = inbox.chat_id
@@ -257,9 +259,9 @@ impl Feed {
     /// Those may have left the memory together with it. A finished turn gives nothing.
     pub async fn load(&self, turn: StoredTurn) -> Result<Vec<Pending>> {
         let (position, _) = self.own_rows();
-        let is_banned = is_sender_banned("$5");
+        let sender = sender_status("$5");
         let sql = format!(
-            "SELECT {COLUMNS}, {is_banned},
+            "SELECT {COLUMNS}, {sender},
                     id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
              FROM inbox WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
              ORDER BY id LIMIT 1000"
@@ -277,7 +279,7 @@ impl Feed {
                 commands_through,
                 Millis::now().0,
             );
-            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(12)?));
+            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(13)?));
             Ok((Some((turn.id, journal)), db.all(&sql, params, read)?))
         };
         let (mut journal, mut rows) = self.store.db.read(load).await?;
@@ -316,8 +318,12 @@ impl Feed {
     }
 }
 
-fn is_sender_banned(now: &str) -> String {
-    bans::is_banned("inbox.platform", "inbox.user_id", now)
+fn sender_status(now: &str) -> String {
+    let is_banned = bans::is_banned("inbox.platform", "inbox.user_id", now);
+    let is_paired = "(SELECT 1 FROM paired_users paired
+                      WHERE paired.platform = inbox.platform AND paired.account = inbox.account
+                        AND paired.user_id = inbox.user_id LIMIT 1) IS NOT NULL";
+    format!("{is_banned}, {is_paired}")
 }
 
 fn stored_turn(row: &Row) -> Result<StoredTurn> {
@@ -328,11 +334,11 @@ fn stored_turn(row: &Row) -> Result<StoredTurn> {
 }
 
 fn found(row: &Row) -> Result<Found> {
-    let is_near_turn = row.get(14)?;
+    let is_near_turn = row.get(15)?;
     Ok(Found {
-        position: row.get(12)?,
+        position: row.get(13)?,
         turn: stored_turn(row)?,
-        is_parked: row.get(13)?,
+        is_parked: row.get(14)?,
         pending: pending(row).map(|pending| Pending {
             is_near_turn,
             ..pending
@@ -359,6 +365,9 @@ fn pending(row: &Row) -> Result<Pending> {
         verdicts: row.get(10)?,
         journal: None,
         is_near_turn: false,
-        is_banned: row.get(11)?,
+        sender: SenderStatus {
+            is_banned: row.get(11)?,
+            is_paired: row.get(12)?,
+        },
     })
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use lanegate_core::{DEFAULT_PROFILE, InboxId, Outcome};
+use lanegate_core::{InboxId, Outcome, SessionKey};
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Row, Word};
@@ -115,7 +115,7 @@ fn failed_turns(db: &Connection, since: Millis) -> Result<Vec<FailedTurns>> {
     let mut streaks = Vec::new();
     for (profile, mut failures) in by_profile {
         let oldest = failures.last().map_or(0, |failed| failed.id.get());
-        let answered: Option<i64> = db.value(&sql, (oldest, key_prefix(&profile)))?;
+        let answered: Option<i64> = db.value(&sql, (oldest, SessionKey::prefix_of(&profile)))?;
         failures.retain(|failed| Some(failed.id.get()) > answered);
         if let Some(latest) = failures.first() {
             streaks.push(FailedTurns {
@@ -140,27 +140,9 @@ fn last_left_out(db: &Connection) -> Result<(i64, Millis)> {
 fn ended(row: &Row) -> Result<Ended> {
     Ok(Ended {
         id: InboxId::new(row.get(0)?),
-        profile: profile_of(&row.get::<String>(1)?).to_owned(),
+        profile: SessionKey::new(row.get::<String>(1)?).profile().to_owned(),
         outcome: row.get::<Word<_>>(2)?.0,
         accepted_at: Millis(row.get(3)?),
         finished_at: Millis(row.get(4)?),
     })
-}
-
-/// A session's key begins with `agent:PROFILE:`, where `main` stands for the default profile.
-fn profile_of(key: &str) -> &str {
-    match key.split(':').nth(1) {
-        None | Some("main") => DEFAULT_PROFILE,
-        Some("main~") => "main",
-        Some(name) => name,
-    }
-}
-
-/// The reverse of [`profile_of`].
-fn key_prefix(profile: &str) -> String {
-    match profile {
-        DEFAULT_PROFILE => "agent:main:".to_owned(),
-        "main" => "agent:main~:".to_owned(),
-        name => format!("agent:{name}:"),
-    }
 }

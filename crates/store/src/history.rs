@@ -5,9 +5,10 @@ use lanegate_core::{Entry, FinalizeReason, MessageContext, Role, SessionId, Tran
 use lanegate_util::Millis;
 
 use crate::db::{Connection, Json, Row, Word};
+use crate::tail::{Span, Tail, Tails};
 use crate::{Announcement, Result, Store};
 
-const PAGE: u32 = 100;
+pub(crate) const PAGE: u32 = 100;
 const PAGE_BYTES: usize = 1 << 20;
 /// Pictures and tool calls have a budget of their own, so that they push out no words. It is this
 /// many bytes for each character of the words' budget.
@@ -18,8 +19,8 @@ const MAX_BACKOFF_EXPONENT: u32 = 5;
 const FORGET: &str = "UPDATE transcript SET memory = NULL
                       WHERE session_id = $1 AND id <= $2 AND memory IS NOT NULL";
 
-/// A session's `summary`, `summarized_to` and `note`.
-type Head = (Option<String>, i64, Option<String>);
+/// A session's `summary`, `summarized_to`, `note` and `revision`.
+type Head = (Option<String>, i64, Option<String>, i64);
 
 #[derive(Debug)]
 pub struct History {
@@ -46,6 +47,8 @@ pub struct Backlog {
     pub before: i64,
     /// Whether summaries have failed so recently that an automatic one should not be tried.
     pub is_backing_off: bool,
+    /// The session's revision, for [`Store::summarize`].
+    pub revision: i64,
 }
 
 /// The context that session-start hooks have given to the model.
@@ -79,22 +82,25 @@ impl Store {
 
     /// What to summarize. It leaves out the latest whole exchanges, as many as fit in `keep_chars`.
     pub async fn backlog(&self, id: SessionId, keep_chars: usize) -> Result<Backlog> {
-        let sql =
-            "SELECT summary, summarized_to, turns < summary_retry_turn FROM sessions WHERE id = $1";
+        let sql = "SELECT summary, summarized_to, turns < summary_retry_turn, revision
+                   FROM sessions WHERE id = $1";
         self.db
             .read(move |db| {
-                let (summary, after, is_backing_off) = db
+                let (summary, after, is_backing_off, revision) = db
                     .first(sql, [id.as_str()], |row| row.tuple())?
                     .unwrap_or_default();
-                let (mut latest, _) = latest_entries(db, &id, after, keep_chars)?;
-                latest.drain(..count_past_memory_budget(&latest, keep_chars));
-                let first_kept = latest.iter().find(|(_, entry)| entry.role() == Role::User);
+                let room = keep_chars;
+                let tail = Tail::read(db, &id, Span { after, room })?;
+                let past_budget = count_past_memory_budget(&tail, keep_chars);
+                let mut kept = tail.entries.iter().skip(past_budget);
+                let first_kept = kept.find(|(_, entry)| entry.role() == Role::User);
                 let before = first_kept.map_or(i64::MAX, |(number, _)| *number);
                 Ok(Backlog {
                     summary,
                     after,
                     before,
                     is_backing_off,
+                    revision,
                 })
             })
             .await
@@ -144,8 +150,17 @@ impl Store {
     }
 
     /// Makes `summary` stand for the entries up to and including `last`, and deletes their
-    /// memories.
-    pub async fn summarize(&self, id: SessionId, summary: String, last: i64) -> Result<()> {
+    /// memories. Gives the session's new revision.
+    ///
+    /// If the session is no longer at `revision`, the summary may tell of what has been erased. Then
+    /// it is not stored, and the result is `None`.
+    pub async fn summarize(
+        &self,
+        id: SessionId,
+        revision: i64,
+        summary: String,
+        last: i64,
+    ) -> Result<Option<i64>> {
         // Multiplying by zero resets `briefed_at`, but leaves a NULL as it is.
         let sql = "UPDATE sessions
                    SET summary_from = CASE WHEN summary IS NOT NULL THEN summary_from
@@ -155,11 +170,14 @@ impl Store {
                                                  ORDER BY transcript.id LIMIT 1) END,
                        summary = $1, summarized_to = $2, briefed_at = briefed_at * 0,
                        summary_failures = 0, summary_retry_turn = 0
-                   WHERE id = $3";
+                   WHERE id = $3 AND revision = $4";
         self.db
             .write(move |db| {
+                if db.change(sql, (summary, last, id.as_str(), revision))? == 0 {
+                    return Ok(None);
+                }
                 db.run(FORGET, (id.as_str(), last))?;
-                db.run(sql, (summary, last, id.as_str()))
+                db.value("SELECT revision FROM sessions WHERE id = $1", [id.as_str()])
             })
             .await
     }
@@ -218,85 +236,54 @@ impl Store {
 /// The summary, and the newest whole entries that fit beside it.
 pub(crate) fn history(
     db: &Connection,
+    tails: &Tails,
     id: &SessionId,
     head: Head,
     max_chars: usize,
 ) -> Result<History> {
-    let (summary, after, note) = head;
+    let (summary, after, note, revision) = head;
     let summary_chars = summary.as_ref().map_or(0, |text| text.chars().count());
     let room = max_chars.saturating_sub(summary_chars);
-    let (mut latest, lacks_entries) = latest_entries(db, id, after, room)?;
-    let past_budget = count_past_memory_budget(&latest, max_chars);
-    let mut forgotten_to = None;
-    for (number, entry) in latest.iter_mut().take(past_budget) {
-        entry.set_memory(None);
-        forgotten_to = Some(*number);
-    }
-    let is_cut = lacks_entries || past_budget > 0;
+    let history = tails.with(db, id, revision, Span { after, room }, |tail| {
+        history_of(summary, tail, max_chars)
+    })?;
+    Ok(History { note, ..history })
+}
 
-    let mut entries = Vec::new();
+fn history_of(summary: Option<String>, tail: &Tail, max_chars: usize) -> History {
+    let mut entries = Vec::with_capacity(tail.entries.len() + 1);
     if let Some(text) = summary {
         let content = format!("[A summary of the conversation so far]\n{text}");
         entries.push(Entry::new(Role::User, content));
     }
-    for (_, entry) in latest {
+    let past_budget = count_past_memory_budget(tail, max_chars);
+    let mut forgotten_to = None;
+    for (index, (number, entry)) in tail.entries.iter().enumerate() {
+        let mut entry = entry.clone();
+        if index < past_budget {
+            entry.set_memory(None);
+            forgotten_to = Some(*number);
+        }
         // Providers require that the first entry is a user's.
         if !entries.is_empty() || entry.role() == Role::User {
             entries.push(entry);
         }
     }
-    Ok(History {
+    History {
         entries,
-        is_cut,
+        is_cut: tail.is_cut || past_budget > 0,
         forgotten_to,
-        note,
+        note: None,
         announcements: Vec::new(),
         earlier_ending: None,
-    })
-}
-
-/// The newest entries after the number `after` that fit in `room` characters, oldest first. Also
-/// says whether older ones were left out.
-fn latest_entries(
-    db: &Connection,
-    id: &SessionId,
-    after: i64,
-    mut room: usize,
-) -> Result<(Vec<(i64, Entry)>, bool)> {
-    let sql = "SELECT id, role, substr(content, 1, CAST($1 AS INTEGER)), context, memory
-               FROM transcript
-               WHERE session_id = $2 AND id > $3 AND id < $4 ORDER BY id DESC LIMIT $5";
-    // Reading one character more than there is room for shows that an entry does not fit.
-    let per_entry = i64::from(i32::try_from(room.saturating_add(1)).unwrap_or(i32::MAX));
-    let mut entries: Vec<(i64, Entry)> = Vec::new();
-    let is_cut = 'pages: loop {
-        let before = entries.last().map_or(i64::MAX, |(number, _)| *number);
-        let page = db.all(
-            sql,
-            (per_entry, id.as_str(), after, before, PAGE),
-            numbered_entry,
-        )?;
-        let is_last = page.len() < PAGE as usize;
-        for (number, entry) in page {
-            let Some(left) = room.checked_sub(entry.content().chars().count()) else {
-                break 'pages true;
-            };
-            room = left;
-            entries.push((number, entry));
-        }
-        if is_last {
-            break false;
-        }
-    };
-    entries.reverse();
-    Ok((entries, is_cut))
+    }
 }
 
 /// How many of the oldest entries must go without their memories, for the rest to fit beside
 /// `max_chars` of words.
-fn count_past_memory_budget(entries: &[(i64, Entry)], max_chars: usize) -> usize {
+fn count_past_memory_budget(tail: &Tail, max_chars: usize) -> usize {
     let mut room = max_chars.saturating_mul(MEMORY_BYTES_PER_CHAR);
-    for (index, (_, entry)) in entries.iter().enumerate().rev() {
+    for (index, (_, entry)) in tail.entries.iter().enumerate().rev() {
         match room.checked_sub(entry.memory().map_or(0, Memory::size)) {
             Some(left) => room = left,
             None => return index + 1,
@@ -305,7 +292,7 @@ fn count_past_memory_budget(entries: &[(i64, Entry)], max_chars: usize) -> usize
     0
 }
 
-fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
+pub(crate) fn numbered_entry(row: &Row) -> Result<(i64, Entry)> {
     let entry = Entry::new(row.get::<Word<_>>(1)?.0, row.get::<String>(2)?);
     let context: Option<Json<MessageContext>> = row.get(3)?;
     let mut entry = entry.with_context(context.map(|Json(context)| context));

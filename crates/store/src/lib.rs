@@ -55,6 +55,7 @@ mod sqlite;
 mod state;
 mod stopped_answers;
 mod stuck_sends;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -65,6 +66,7 @@ mod waiting_approvals;
 mod webhook_events;
 
 use std::path::Path;
+use std::sync::Arc;
 
 pub use approvals::StandingApproval;
 pub use audit::{Actor, AuditEntry, AuditFilter};
@@ -73,6 +75,7 @@ pub use bans::Ban;
 pub use browse::{BadPosition, Browse, Hit, Hits, Position};
 pub use budgets::{Charge, Counter, Hold, Room, Share, Tally};
 pub use buttons::{Buttons, Pressed};
+pub use cluster::placement::BusyLane;
 pub use cluster::{Beat, Hint, Holding, Joined, NodeListing};
 pub use commit::{Activity, Commit, Ending, Finish, Part, Send};
 pub use conversation::{KeptCall, Line, Lines, Thread, Window};
@@ -92,7 +95,7 @@ pub use outbox::{Attempt, Chat, DeliveryState, OutboxRow, STREAM_PREFIX};
 pub use owners_answers::OwnersAnswer;
 pub use pairing::{Approval, Offer, PairedUser, PairingRequest, PairingResult, REQUEST_LIFETIME};
 pub use people::{Group, KnownPerson, Name, People, PeopleFilter, Sender};
-pub use person::Person;
+pub use person::{Person, SenderStatus};
 pub use personal::Footprint;
 #[cfg(feature = "postgres")]
 pub use postgres::Address;
@@ -121,22 +124,26 @@ type Result<T, E = StoreError> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Store {
     db: db::Database,
+    tails: Arc<tail::Tails>,
 }
 
 impl Store {
     /// Opens the database in `home`, and creates both if they are missing. This blocks.
     pub fn open(home: &Path) -> Result<Self> {
-        Ok(Self {
-            db: db::Database::new(sqlite::open(home)?),
-        })
+        Ok(Self::new(sqlite::open(home)?))
     }
 
     /// Connects to PostgreSQL, and makes or migrates the schema. This blocks.
     #[cfg(feature = "postgres")]
     pub fn connect(address: &Address, lease: std::time::Duration) -> Result<Self> {
-        Ok(Self {
-            db: db::Database::new(postgres::open(address, lease)?),
-        })
+        Ok(Self::new(postgres::open(address, lease)?))
+    }
+
+    fn new(backend: db::Backend) -> Self {
+        Self {
+            db: db::Database::new(backend),
+            tails: Arc::default(),
+        }
     }
 
     /// Checks every page of the database in `home`, if there is one, without changing it. This

@@ -237,7 +237,7 @@ impl Store {
     /// Pending, held and failed sends, oldest first.
     pub async fn undelivered(&self, limit: u32) -> Result<Vec<OutboxRow>> {
         let find = move |db: &Connection| {
-            let ids = undelivered_ids(db.dialect());
+            let ids = undelivered_ids(db.dialect(), "TRUE");
             let sql = format!("{SELECT} FROM outbox WHERE id IN ({ids}) ORDER BY id LIMIT $1");
             db.all(&sql, [limit], outbox_row)
         };
@@ -303,13 +303,16 @@ impl Store {
     }
 }
 
-/// A query for the ids of all undelivered sends. It has three parts so that each can use an index.
-fn undelivered_ids(dialect: Dialect) -> String {
+/// A query for the ids of the failed and held sends, and of the pending ones that meet a condition.
+/// It has three parts so that each can use an index.
+pub(crate) fn undelivered_ids(dialect: Dialect, if_pending: &str) -> String {
     let by_pending = dialect.indexed("outbox", "outbox_pending");
+    let by_failed = dialect.indexed("outbox", "outbox_failed");
+    let by_held = dialect.indexed("outbox", "outbox_held");
     format!(
-        "SELECT id FROM {by_pending} WHERE state = 'pending'
-         UNION ALL SELECT id FROM outbox WHERE state = 'failed'
-         UNION ALL SELECT id FROM outbox WHERE state = 'held'"
+        "SELECT id FROM {by_pending} WHERE state = 'pending' AND {if_pending}
+         UNION ALL SELECT id FROM {by_failed} WHERE state = 'failed'
+         UNION ALL SELECT id FROM {by_held} WHERE state = 'held'"
     )
 }
 

@@ -34,3 +34,12 @@ impl fmt::Display for Person {
         write!(f, "{} {}", self.platform, self.user_id)
     }
 }
+
+/// What the store says of a message's sender. It is read together with something else, which saves
+/// a read of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SenderStatus {
+    pub is_banned: bool,
+    /// Whether they are paired with the account that they have written to.
+    pub is_paired: bool,
+}

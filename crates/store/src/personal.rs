@@ -261,7 +261,8 @@ fn erase(db: &Connection, of: &Footprint) -> Result<()> {
         remove_from_source(db, session_id, &of.user)?;
     }
     run(
-        "UPDATE sessions SET summary = NULL, summarized_to = 0, agent_state = NULL
+        "UPDATE sessions SET summary = NULL, summarized_to = 0, agent_state = NULL,
+                             revision = revision + 1
          WHERE id IN (SELECT * FROM shared)",
     )?;
     run(&format!(

@@ -173,6 +173,12 @@ impl Store {
 
     /// Deletes what has expired. Pending messages, undelivered sends and transcripts stay.
     pub async fn prune(&self, now: Millis) -> Result<()> {
+        let tails = self.tails.clone();
+        let clear = move |_: &Connection| {
+            tails.clear();
+            Ok(())
+        };
+        self.db.read(clear).await?;
         for &(sql, age) in SWEEPS {
             let sweep = move |db: &Connection| db.change(sql, [(now - age).0]);
             while self.db.write_unsynced(sweep).await? > 0 {}

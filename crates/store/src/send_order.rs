@@ -1,10 +1,10 @@
 //! Finds what to send next: the chats that have something due, and the next row of a chat.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use lanegate_util::Millis;
 
-use crate::db::{Connection, Dialect, Row, chat_at};
+use crate::db::{Connection, Dialect, Params, Row, Value, chat_at};
 use crate::outbox::{COLUMN_COUNT, SELECT, outbox_row};
 use crate::{Chat, OutboxRow, Result, Scope, Store};
 
@@ -73,14 +73,21 @@ impl Store {
     /// or a long answer would hold up the chat. An edit that has to wait for a cooldown holds up
     /// the chat like any other row. No part of a draft is shown behind one that was refused.
     pub async fn next_send(&self, chat: Chat) -> Result<Option<NextSend>> {
-        // Each send runs this long query, so it is written only once.
-        static OF_NODE: LazyLock<Arc<str>> = LazyLock::new(|| send_query(&next_id(), true));
-        static ALONE: LazyLock<Arc<str>> = LazyLock::new(|| send_query(&next_id(), false));
-        let sql = match self.db.node() {
-            Some(_) => OF_NODE.clone(),
-            None => ALONE.clone(),
+        // Each send runs these long queries, so they are written only once.
+        static OF_NODE: LazyLock<NextQueries> = LazyLock::new(|| NextQueries::new(true));
+        static ALONE: LazyLock<NextQueries> = LazyLock::new(|| NextQueries::new(false));
+        let node = self.db.node();
+        let queries = if node.is_some() { &OF_NODE } else { &ALONE };
+        let find = move |db: &Connection| {
+            let params = chat_params(&chat, Millis::now().0, node);
+            match db.first(&queries.oldest, params.clone(), next_send)? {
+                Some(oldest) if oldest.has_more || oldest.row.is_draft => {
+                    db.first(&queries.best, params, next_send)
+                }
+                only => Ok(only),
+            }
         };
-        self.find_send(chat, sql, Millis::now().0).await
+        self.db.read(find).await
     }
 
     /// The pending send behind the row `id` that has had the fewest attempts. Trying it shows
@@ -106,37 +113,11 @@ impl Store {
                                            OR failing.queued_at = outbox.queued_at)))
               ORDER BY attempts, id {direction} LIMIT 1)"
         );
-        let sql = send_query(&chosen_id, self.db.node().is_some());
-        self.find_send(chat, sql, id).await
-    }
-
-    /// Runs a [`send_query`], in which `$5` is `argument`.
-    async fn find_send(
-        &self,
-        chat: Chat,
-        sql: Arc<str>,
-        argument: i64,
-    ) -> Result<Option<NextSend>> {
         let node = self.db.node();
-        let find = move |db: &Connection| {
-            let scope = chat.scope();
-            let params = (
-                scope.as_str(),
-                chat.account.platform().as_str(),
-                chat.account.name(),
-                &chat.id,
-                argument,
-                node,
-            );
-            db.first(&sql, params, |row| {
-                Ok(NextSend {
-                    row: outbox_row(row)?,
-                    has_more: row.get(COLUMN_COUNT)?,
-                    priority: priority_at(row, COLUMN_COUNT + 1)?,
-                })
-            })
-        };
-        self.db.read(find).await
+        let sql = send_query(&chosen_id, node.is_some());
+        self.db
+            .read(move |db| db.first(&sql, chat_params(&chat, id, node), next_send))
+            .await
     }
 
     /// Looks at up to `limit` of the chats that have pending sends, beginning behind `after`, and
@@ -178,22 +159,68 @@ impl Store {
     }
 }
 
-/// A query for the row that the SQL expression `chosen_id` names. A node finds nothing once its
-/// lease has ended.
-fn send_query(chosen_id: &str, is_node: bool) -> Arc<str> {
-    let has_lease = if is_node {
+struct NextQueries {
+    /// Most chats have one row pending, and then this cheaper query is enough.
+    oldest: String,
+    best: String,
+}
+
+impl NextQueries {
+    fn new(is_node: bool) -> Self {
+        let has_lease = has_lease(is_node);
+        let has_more = has_more();
+        Self {
+            oldest: format!(
+                "{SELECT}, {has_more}, CAST({RANK} AS BIGINT) FROM outbox
+                 WHERE {has_lease} AND {PENDING_IN_CHAT} ORDER BY id LIMIT 1"
+            ),
+            best: send_query(&next_id(), is_node),
+        }
+    }
+}
+
+/// The parameters of a [`send_query`], in which `$5` is `argument`.
+fn chat_params(chat: &Chat, argument: i64, node: Option<i64>) -> Vec<Value> {
+    let scope = chat.scope();
+    let params = (
+        scope.as_str(),
+        chat.account.platform().as_str(),
+        chat.account.name(),
+        &chat.id,
+        argument,
+        node,
+    );
+    params.values()
+}
+
+fn next_send(row: &Row) -> Result<NextSend> {
+    Ok(NextSend {
+        row: outbox_row(row)?,
+        has_more: row.get(COLUMN_COUNT)?,
+        priority: priority_at(row, COLUMN_COUNT + 1)?,
+    })
+}
+
+/// A node finds nothing to send once its lease has ended.
+fn has_lease(is_node: bool) -> &'static str {
+    if is_node {
         "EXISTS (SELECT 1 FROM nodes WHERE nodes.id = $6 AND expires_at > clock())"
     } else {
         "TRUE"
-    };
+    }
+}
+
+/// A query for the row that the SQL expression `chosen_id` names.
+fn send_query(chosen_id: &str, is_node: bool) -> String {
+    let has_lease = has_lease(is_node);
     let rank = rank_of_chat();
-    let sql = format!(
-        "{SELECT},
-         EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id),
-         {rank}
-         FROM outbox WHERE {has_lease} AND id = {chosen_id}"
-    );
-    sql.into()
+    let has_more = has_more();
+    format!("{SELECT}, {has_more}, {rank} FROM outbox WHERE {has_lease} AND id = {chosen_id}")
+}
+
+/// An expression for whether the chat has other rows pending than the row `outbox`.
+fn has_more() -> String {
+    format!("EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id)")
 }
 
 /// An expression for the id of a chat's next row. `$5` is the time.

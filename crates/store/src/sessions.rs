@@ -11,7 +11,7 @@ use crate::conversation::calls_of;
 use crate::db::{Connection, Json, Row, Word};
 use crate::history::{History, history};
 use crate::ledger::capped;
-use crate::{Activity, Chat, Ending, Person, Result, Scope, Send, Store, background, commit};
+use crate::{Activity, Chat, Ending, Result, Scope, Send, SenderStatus, Store, background, commit};
 
 /// The columns that [`listing`] reads. [`session`] reads all but the last.
 pub(crate) const SELECT: &str = "
@@ -24,7 +24,7 @@ pub(crate) const SELECT: &str = "
 pub struct Standing {
     pub session: Option<SessionRecord>,
     pub scope_paused: bool,
-    pub is_banned: bool,
+    pub sender: SenderStatus,
 }
 
 /// Whether a turn may run, and if so the history that the agent gets.
@@ -88,15 +88,18 @@ impl Store {
         &self,
         key: SessionKey,
         scope: Scope,
-        sender: Option<Person>,
+        source: SessionSource,
     ) -> Result<Standing> {
         let sql = "SELECT id, key, source, started, turns, input_tokens, output_tokens, created_at,
-                          last_active, is_paused, is_banned
+                          last_active, is_paused, is_banned, is_paired
                    FROM (SELECT EXISTS (SELECT 1 FROM pauses WHERE target = $1 AND until > $2)
                                 AS is_paused,
                                 EXISTS (SELECT 1 FROM bans
                                         WHERE platform = $4 AND user_id = $5 AND until > $2)
-                                AS is_banned) flags
+                                AS is_banned,
+                                EXISTS (SELECT 1 FROM paired_users
+                                        WHERE platform = $4 AND account = $6 AND user_id = $5)
+                                AS is_paired) flags
                    LEFT JOIN sessions ON key = $3 AND ended_at IS NULL";
         let read = |row: &Row| {
             let session = match row.get::<Option<String>>(0)? {
@@ -106,13 +109,21 @@ impl Store {
             Ok(Standing {
                 session,
                 scope_paused: row.get(9)?,
-                is_banned: row.get(10)?,
+                sender: SenderStatus {
+                    is_banned: row.get(10)?,
+                    is_paired: row.get(11)?,
+                },
             })
         };
         let find = move |db: &Connection| {
-            let (platform, user_id) = sender.as_ref().map(Person::params).unzip();
-            let now = Millis::now();
-            let params = (scope.as_str(), now.0, key.as_str(), platform, user_id);
+            let params = (
+                scope.as_str(),
+                Millis::now().0,
+                key.as_str(),
+                source.platform().as_str(),
+                source.user_id(),
+                source.account().name(),
+            );
             db.first(sql, params, read)
         };
         Ok(self.db.read(find).await?.unwrap_or_default())
@@ -263,10 +274,12 @@ impl Store {
         max_chars: usize,
     ) -> Result<TurnView> {
         let pauses: Vec<String> = pauses.iter().map(SessionKey::to_string).collect();
+        let tails = self.tails.clone();
         let view = move |db: &Connection| {
             let list = db.dialect().list("$1");
+            // An erased session has no row, and must not pass for one that was never revised.
             let sql = format!(
-                "SELECT summary, coalesce(summarized_to, 0), note,
+                "SELECT summary, coalesce(summarized_to, 0), note, coalesce(revision, -1),
                         EXISTS (SELECT 1 FROM {list} CROSS JOIN pauses
                                 WHERE target = value AND until > $2),
                         EXISTS (SELECT 1 FROM announcements said
@@ -279,7 +292,7 @@ impl Store {
                  WHERE inbox.id = $4 AND finished_at IS NULL"
             );
             let params = (pauses, Millis::now().0, session_id.as_str(), id.get());
-            let read = |row: &Row| Ok((row.tuple()?, row.get(3)?, row.get(4)?, row.get(5)?));
+            let read = |row: &Row| Ok((row.tuple()?, row.get(4)?, row.get(5)?, row.get(6)?));
             let Some((head, is_paused, may_have_announcements, earlier_ending)) =
                 db.first(&sql, params, read)?
             else {
@@ -288,7 +301,7 @@ impl Store {
             if is_paused {
                 return Ok(TurnView::Paused);
             }
-            let mut history = history(db, &session_id, head, max_chars)?;
+            let mut history = history(db, &tails, &session_id, head, max_chars)?;
             history.earlier_ending = Option::map(earlier_ending, |Word(reason)| reason);
             if may_have_announcements {
                 history.announcements = background::unheard(db, id, &session_id)?;
@@ -317,7 +330,8 @@ impl Store {
         entry.set_memory(None);
         self.db
             .write(move |db| {
-                let known = db.exists("SELECT 1 FROM sessions WHERE id = $1", [id.as_str()])?;
+                let lock_row = "UPDATE sessions SET revision = revision WHERE id = $1";
+                let known = db.change(lock_row, [id.as_str()])? > 0;
                 if known {
                     append(db, &id, None, &entry, true, Millis::now())?;
                 }
@@ -347,17 +361,6 @@ pub(crate) fn is_open(db: &Connection, id: &SessionId) -> Result<bool> {
 }
 
 pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Result<()> {
-    for (index, entry) in activity.entries.iter().enumerate() {
-        let is_note = index == 0 && activity.begins_with_note;
-        append(
-            db,
-            &activity.session_id,
-            Some(activity),
-            entry,
-            is_note,
-            now,
-        )?;
-    }
     if let Some(id) = &activity.heard_handoff {
         db.run("UPDATE handoffs SET is_heard = TRUE WHERE id = $1", [id])?;
     }
@@ -377,7 +380,19 @@ pub(crate) fn record(db: &Connection, activity: &Activity, now: Millis) -> Resul
         activity.heard_to,
         activity.turn.is_some(),
     );
-    db.run(sql, params)
+    db.run(sql, params)?;
+    for (index, entry) in activity.entries.iter().enumerate() {
+        let is_note = index == 0 && activity.begins_with_note;
+        append(
+            db,
+            &activity.session_id,
+            Some(activity),
+            entry,
+            is_note,
+            now,
+        )?;
+    }
+    Ok(())
 }
 
 pub(crate) fn end(db: &Connection, ending: &Ending, now: Millis) -> Result<()> {
@@ -416,7 +431,8 @@ fn put(db: &Connection, session: &SessionRecord) -> Result<()> {
     db.run(sql, params)
 }
 
-/// A plugin's entry has no `activity`.
+/// The caller must have locked the session's row by updating it, so that entries become visible in
+/// the order of their numbers. A plugin's entry has no `activity`.
 fn append(
     db: &Connection,
     id: &SessionId,

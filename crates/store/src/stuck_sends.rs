@@ -1,7 +1,7 @@
 //! The undelivered sends that have had an error, or are held.
 
 use crate::db::{Connection, Dialect};
-use crate::outbox::{SELECT, outbox_row};
+use crate::outbox::{SELECT, outbox_row, undelivered_ids};
 use crate::{OutboxRow, Result, Store};
 
 impl Store {
@@ -20,14 +20,7 @@ impl Store {
     }
 }
 
-/// A query for their ids. It has three parts so that each can use an index.
+/// A query for their ids.
 pub(crate) fn ids(dialect: Dialect) -> String {
-    let by_pending = dialect.indexed("outbox", "outbox_pending");
-    let by_failed = dialect.indexed("outbox", "outbox_failed");
-    let by_held = dialect.indexed("outbox", "outbox_held");
-    format!(
-        "SELECT id FROM {by_pending} WHERE state = 'pending' AND error IS NOT NULL
-         UNION ALL SELECT id FROM {by_failed} WHERE state = 'failed'
-         UNION ALL SELECT id FROM {by_held} WHERE state = 'held'"
-    )
+    undelivered_ids(dialect, "error IS NOT NULL")
 }

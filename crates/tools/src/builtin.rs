@@ -1,10 +1,13 @@
 //! The built-in tools' names and arguments, which are Hermes's.
 
+use std::sync::OnceLock;
+
 use lanegate_core::ToolSpec;
 use lanegate_core::host::{ReminderAction, TurnHost};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use strum::VariantNames;
 
 use crate::files::{self, ReadFile, WriteFile};
 use crate::patch::Patch;
@@ -71,7 +74,13 @@ impl Builtin {
     }
 
     /// Describes the tool to the model.
-    pub(crate) fn spec(self) -> ToolSpec {
+    pub(crate) fn spec(self) -> &'static ToolSpec {
+        const COUNT: usize = Builtin::VARIANTS.len();
+        static SPECS: [OnceLock<ToolSpec>; COUNT] = [const { OnceLock::new() }; COUNT];
+        SPECS[self as usize].get_or_init(|| self.write_spec())
+    }
+
+    fn write_spec(self) -> ToolSpec {
         let parameters = json!({
             "type": "object",
             "properties": self.properties(),

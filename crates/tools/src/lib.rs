@@ -94,7 +94,9 @@ impl Toolbox {
         }
         #[cfg(feature = "mcp")]
         {
-            let lists = join_all(self.servers.iter().map(|server| server.tools(host))).await;
+            // Starting a server is a large future, which every turn would otherwise carry.
+            let list = |server| Box::pin(McpServer::tools(server, host));
+            let lists = join_all(self.servers.iter().map(list)).await;
             for (server, tools) in self.servers.iter().zip(lists) {
                 offered.add_from(server, tools);
             }
@@ -142,7 +144,9 @@ impl Toolbox {
             let spec = builtin.spec();
             // A plugin may bring its own `cronjob` or `handoff`.
             if plugin_tools.iter().all(|tool| tool.name != spec.name) {
-                offered.tools.push((spec, Runner::Builtin(*builtin)));
+                offered
+                    .tools
+                    .push((spec.clone(), Runner::Builtin(*builtin)));
             }
         }
         for spec in plugin_tools {
@@ -158,7 +162,7 @@ impl Offered<'_> {
     }
 
     fn add(&mut self, mut spec: ToolSpec, runner: Runner) {
-        spec.parameters = schema::portable(&spec.parameters);
+        spec.parameters = schema::portable(&spec.parameters).into();
         self.tools.push((spec, runner));
     }
 

@@ -160,7 +160,7 @@ impl McpServer {
         ToolSpec {
             name: name.chars().take(ToolSpec::MAX_NAME).collect(),
             description: tool.description.as_deref().unwrap_or_default().to_owned(),
-            parameters: Value::Object((*tool.input_schema).clone()),
+            parameters: Arc::new(Value::Object((*tool.input_schema).clone())),
             needs_approval,
             is_read_only: is_read_only && !needs_approval,
         }

@@ -21,7 +21,7 @@ async fn a_late_failure_shows_in_why_and_the_outbox_and_can_be_retried() {
     on_both_stores(async |store| {
         let (world, gateway) = running(store).await;
         let whatsapp = &world.whatsapp;
-        whatsapp.keep_silent();
+        whatsapp.stop_statuses();
         let message = whatsapp.say(ANN, "hello");
         world.answer_is(&message, "accepted").await;
         let shown = world
@@ -57,7 +57,7 @@ async fn a_status_settles_a_send_whose_answer_was_lost() {
     on_both_stores(async |store| {
         let (world, _gateway) = running(store).await;
         let whatsapp = &world.whatsapp;
-        whatsapp.keep_silent();
+        whatsapp.stop_statuses();
         whatsapp.fail_next("messages", Fault::LoseAnswer);
         let message = whatsapp.say(ANN, "one");
         world

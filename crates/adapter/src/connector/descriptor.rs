@@ -2,7 +2,7 @@
 
 use lanegate_core::{Account, ChatType, SessionSource};
 
-use super::{Hermes, Key};
+use super::{HermesImport, Key};
 
 type IdCheck = fn(IdKind, &str) -> Result<(), &'static str>;
 type ChatSource = fn(Account, &str, Option<&str>) -> SessionSource;
@@ -48,7 +48,7 @@ pub struct Descriptor {
     #[doc(hidden)]
     pub recognizes_token: fn(&str) -> bool,
     #[doc(hidden)]
-    pub hermes: Option<Hermes>,
+    pub hermes: Option<HermesImport>,
     #[doc(hidden)]
     pub needs_listener: bool,
     #[doc(hidden)]
@@ -165,7 +165,7 @@ impl Descriptor {
     }
 
     /// Lets `lanegate import` carry this platform's bot from a Hermes home.
-    pub fn hermes(mut self, hermes: Hermes) -> Self {
+    pub fn hermes(mut self, hermes: HermesImport) -> Self {
         self.hermes = Some(hermes);
         self
     }

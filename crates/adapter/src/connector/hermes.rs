@@ -5,16 +5,16 @@
 /// Its tokens are the descriptor's required keys, which are read from their variables.
 ///
 /// ```
-/// use lanegate_adapter::connector::{Hermes, UserLists};
+/// use lanegate_adapter::connector::{HermesImport, UserLists};
 ///
-/// let hermes = Hermes::new("channels")
-///     .user_lists(UserLists::OwnAlone)
+/// let hermes = HermesImport::new("channels")
+///     .user_lists(UserLists::OwnElseGateway)
 ///     .flag("auto_thread", "auto_thread");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 #[non_exhaustive]
-pub struct Hermes {
+pub struct HermesImport {
     // The gateway's own crates read these fields. They are not stable API.
     #[doc(hidden)]
     pub name: Option<&'static str>,
@@ -49,13 +49,13 @@ pub enum UserLists {
     /// The variable counts, or else the key. The gateway's users are allowed too.
     OwnAndGateway,
     /// The variable counts, or else the key. The gateway's users count only if both are unset.
-    OwnAlone,
+    OwnElseGateway,
     /// A user must be in both the variable and the key. The gateway's users count only if the key
     /// is unset.
     VariableAndKey,
 }
 
-impl Hermes {
+impl HermesImport {
     /// `word_for_chats` is how its keys end, such as `channels` in `allowed_channels`.
     pub fn new(word_for_chats: &'static str) -> Self {
         Self {
@@ -73,7 +73,7 @@ impl Hermes {
     }
 
     /// The platform's name in Hermes, if that is not ours.
-    pub fn called(mut self, name: &'static str) -> Self {
+    pub fn named(mut self, name: &'static str) -> Self {
         self.name = Some(name);
         self
     }
@@ -92,7 +92,7 @@ impl Hermes {
     }
 
     /// Tells ids from names, which Hermes also takes in its lists. By default ids are numbers.
-    pub fn ids(mut self, is_id: fn(&str) -> bool) -> Self {
+    pub fn recognizes_ids(mut self, is_id: fn(&str) -> bool) -> Self {
         self.is_id = is_id;
         self
     }

@@ -74,7 +74,7 @@ use serde::de::DeserializeOwned;
 pub use url::Url;
 
 pub use self::descriptor::{Descriptor, IdKind};
-pub use self::hermes::{Hermes, UserLists};
+pub use self::hermes::{HermesImport, UserLists};
 pub use self::key::Key;
 #[doc(hidden)]
 pub use self::key::Kind;

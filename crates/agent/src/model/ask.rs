@@ -68,7 +68,7 @@ impl<'a> Ask<'a> {
         conversation: &mut Conversation,
         number: u32,
     ) -> Result<Answered, Failure> {
-        if let Some(capacity) = self.backend.window.exceeded_by(conversation.size()) {
+        if let Some(capacity) = self.backend.window.exceeded_by(conversation) {
             self.make_room(conversation, capacity).await;
         }
         let mut empty_answers = 0;

@@ -111,6 +111,7 @@ impl Agent for Model {
         let conclusion = work.run(&mut conversation).await?;
         let answer = Answer::new(conclusion.text)
             .with_ending(conclusion.ending)
+            .with_model(work.model_name())
             .with_usage(work.usage());
         Ok(if conversation.has_files_unread {
             answer.with_files_unread()

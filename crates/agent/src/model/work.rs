@@ -66,6 +66,11 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// The model that has answered last.
+    pub(super) fn model_name(&self) -> &str {
+        self.chain.current().name()
+    }
+
     /// The tokens that it has used so far, with those of its subagents.
     pub(super) fn usage(&self) -> Usage {
         let mut usage = self.chain.usage;
@@ -102,7 +107,7 @@ impl<'a> Work<'a> {
                 break;
             }
 
-            self.call_tools(&offered, &mut step, number).await?;
+            Box::pin(self.call_tools(&offered, &mut step, number)).await?;
             let follow_up = self.follow_up(&step, number + 1 == max_steps);
             self.host
                 .add_step(Record::FollowUp(follow_up.clone()).to_json());

@@ -235,6 +235,7 @@ impl Pace {
     }
 
     /// How many edits may go ahead of their gap.
+    #[doc(hidden)]
     pub fn edit_burst(self) -> u32 {
         self.edit_burst
     }

@@ -3,10 +3,10 @@
 
 use std::mem::discriminant;
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::repair::separate_stars;
-use super::{OPTIONS, Span, Style, keep_literals, replace_tables};
+use super::{Span, Style, keep_literals, parser, replace_tables};
 
 const MAX_INDENT: usize = 8;
 const MAX_URL_BYTES: usize = 2048;
@@ -22,7 +22,7 @@ pub(super) fn parse(markdown: &str) -> Vec<Span> {
             .get(..at)
             .is_some_and(|before: &str| before.ends_with(|c: char| c.is_ascii_alphanumeric()))
     };
-    for (event, source) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+    for (event, source) in parser(markdown).into_offset_iter() {
         match event {
             // In 2*3*4 the stars are arithmetic, though CommonMark reads them as emphasis.
             Event::Start(Tag::Emphasis) if follows_word(source.start) => {

@@ -9,38 +9,63 @@ use super::{Span, Style, shared_depth};
 /// use lanegate_core::Reply;
 /// use lanegate_core::markup::{Dialect, Marks};
 ///
-/// const MARKS: Marks = Marks {
-///     bold: "*",
-///     italic: "_",
-///     struck: "~",
-///     line_break: "\n",
-///     escape: str::to_owned,
-///     escape_code: str::to_owned,
-///     link: |text, url| format!("{text} ({url})"),
-/// };
+/// const MARKS: Marks = Marks::new("*", "_", "~", |text, url| format!("{text} ({url})"));
 /// let dialect = Dialect { max_length: 500, write: &|spans| MARKS.write(spans), length: str::len };
 /// let chunks = dialect.render(&Reply::markdown("**See** [this](https://example.org)."));
 /// assert_eq!(chunks[0].text(), "*See* this (https://example.org).");
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Marks {
-    /// The mark for bold text.
-    pub bold: &'static str,
-    /// The mark for italic text.
-    pub italic: &'static str,
-    /// The mark for text with a line through it.
-    pub struck: &'static str,
-    /// What ends a line, outside a block of code.
-    pub line_break: &'static str,
-    /// Keeps ordinary text from being read as markup.
-    pub escape: fn(&str) -> String,
-    /// The same, for text in backticks.
-    pub escape_code: fn(&str) -> String,
-    /// Writes a link from its escaped text, which has no styles, and its URL.
-    pub link: fn(&str, &str) -> String,
+    bold: &'static str,
+    italic: &'static str,
+    strikethrough: &'static str,
+    line_break: &'static str,
+    escape: fn(&str) -> String,
+    escape_code: fn(&str) -> String,
+    link: fn(&str, &str) -> String,
 }
 
 impl Marks {
+    /// A markup with these marks, which escapes nothing. `link` writes a link from its escaped
+    /// text, which has no styles, and its URL.
+    pub const fn new(
+        bold: &'static str,
+        italic: &'static str,
+        strikethrough: &'static str,
+        link: fn(&str, &str) -> String,
+    ) -> Self {
+        Self {
+            bold,
+            italic,
+            strikethrough,
+            line_break: "\n",
+            escape: str::to_owned,
+            escape_code: str::to_owned,
+            link,
+        }
+    }
+
+    /// Sets what ends a line, outside a block of code. The default is `\n`.
+    #[must_use]
+    pub const fn with_line_break(self, line_break: &'static str) -> Self {
+        Self { line_break, ..self }
+    }
+
+    /// Sets how ordinary text is kept from being read as markup.
+    #[must_use]
+    pub const fn with_escape(self, escape: fn(&str) -> String) -> Self {
+        Self { escape, ..self }
+    }
+
+    /// Sets the same for text in backticks.
+    #[must_use]
+    pub const fn with_code_escape(self, escape_code: fn(&str) -> String) -> Self {
+        Self {
+            escape_code,
+            ..self
+        }
+    }
+
     /// Writes one chunk's spans.
     pub fn write(&self, spans: &[Span]) -> String {
         let mut writer = Writer {
@@ -60,7 +85,7 @@ impl Marks {
         match style {
             Style::Bold => self.bold,
             Style::Italic => self.italic,
-            Style::Struck => self.struck,
+            Style::Struck => self.strikethrough,
             Style::Code => "`",
             Style::CodeBlock(_) => "```",
             Style::Link(_) | Style::Quote => "",

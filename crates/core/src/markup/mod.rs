@@ -42,7 +42,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use pulldown_cmark::Options;
+use pulldown_cmark::{Options, Parser};
 
 pub use self::marks::Marks;
 pub use self::repair::{allow_cjk_emphasis, keep_literals};
@@ -50,9 +50,29 @@ pub use self::source::split_source;
 pub use self::table::{has_table, join_cell_lines, replace_tables};
 use crate::{Chunk, Reply};
 
-const OPTIONS: Options = Options::ENABLE_STRIKETHROUGH
-    .union(Options::ENABLE_TABLES)
-    .union(Options::ENABLE_TASKLISTS);
+/// The parser drops the rest of a text once it has filled in this many cells that rows have left out.
+const MAX_CELLS: usize = 1 << 18;
+
+/// A parser for a reply. If its tables could have too many cells, they are read as plain lines.
+fn parser(markdown: &str) -> Parser<'_> {
+    let mut options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    options.set(Options::ENABLE_TABLES, !may_have_too_many_cells(markdown));
+    Parser::new_ext(markdown, options)
+}
+
+fn may_have_too_many_cells(markdown: &str) -> bool {
+    let mut columns = 0;
+    let mut cells = 0;
+    for line in markdown.lines() {
+        // A blank line ends any table.
+        columns = match line.trim() {
+            "" => 0,
+            line => columns.max(line.matches('|').count()),
+        };
+        cells += columns;
+    }
+    cells >= MAX_CELLS / 2
+}
 
 /// A way to show text.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, LinkType, Parser, Tag};
+use pulldown_cmark::{Event, LinkType, Tag};
 use unicode_width::UnicodeWidthChar;
 
-use super::OPTIONS;
+use super::parser;
 
 /// Replaces a range of the source.
 pub(super) type Edit = (Range<usize>, String);
@@ -38,7 +38,7 @@ pub fn keep_literals(markdown: &str) -> String {
         return markdown.to_owned();
     }
     let mut edits = Vec::new();
-    for (event, range) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+    for (event, range) in parser(markdown).into_offset_iter() {
         let source = markdown.get(range.clone()).unwrap_or_default();
         match event {
             Event::Start(Tag::Strong) if is_part_of_name(markdown, &range) => {
@@ -142,7 +142,7 @@ pub(super) fn separate_stars(markdown: &str, separator: char) -> String {
 /// Where the text has code, in order.
 fn code_ranges(markdown: &str) -> Vec<Range<usize>> {
     let mut ranges = Vec::new();
-    for (event, range) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+    for (event, range) in parser(markdown).into_offset_iter() {
         if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) {
             ranges.push(range);
         }

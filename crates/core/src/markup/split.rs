@@ -108,8 +108,15 @@ fn cut(spans: &[Span], start: Position, limit: usize) -> Position {
 
         let is_code = matches!(span.styles.last(), Some(Style::CodeBlock(_)));
         let mut here = start.max(Position::new(index, 0));
+        let text = tail(span, here.offset);
+        // Only code is ever cut in a chunk's first half, so other text there is merely counted.
+        if !is_code && length + text.len() < limit / 2 {
+            length += text.encode_utf16().count();
+            after_line = text.chars().next_back().map_or(after_line, |c| c == '\n');
+            continue;
+        }
         let mut code_line = None;
-        for piece in pieces(tail(span, here.offset), limit) {
+        for piece in pieces(text, limit) {
             length += piece.encode_utf16().count();
             if length > limit && here != start {
                 // A line of code moves to the next chunk whole, even if that leaves this one short.

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Alignment, Event, Parser, Tag, TagEnd};
+use pulldown_cmark::{Alignment, Event, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
 use super::repair::apply;
-use super::{OPTIONS, source};
+use super::{parser, source};
 
 /// A code block that is wider than this wraps on a phone, and its columns are then lost.
 const MAX_WIDTH: usize = 48;
@@ -54,7 +54,7 @@ pub fn join_cell_lines(markdown: &str) -> String {
     }
     let mut edits = Vec::new();
     let mut is_in_table = false;
-    for (event, range) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+    for (event, range) in parser(markdown).into_offset_iter() {
         match event {
             Event::Start(Tag::Table(_)) => is_in_table = true,
             Event::End(TagEnd::Table) => is_in_table = false,
@@ -95,7 +95,7 @@ fn tables(markdown: &str) -> Vec<Table<'_>> {
         return tables;
     }
     let mut open = None;
-    for (event, range) in Parser::new_ext(markdown, OPTIONS).into_offset_iter() {
+    for (event, range) in parser(markdown).into_offset_iter() {
         match (event, &mut open) {
             (Event::Start(Tag::Table(alignments)), _) => {
                 open = Some(Table {

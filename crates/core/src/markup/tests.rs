@@ -183,3 +183,12 @@ fn a_line_break_in_a_cell_becomes_a_space() {
     let with_link = replace_tables("|a|\n|-|\n|[b](https://b.example)<br/>c|");
     assert_eq!(with_link, "- **a**: [b](https://b.example) c");
 }
+
+#[test]
+fn the_words_after_a_huge_table_with_short_rows_are_kept() {
+    let head = format!("{}|\n{}|\n", "|a".repeat(200), "|-".repeat(200));
+    let markdown = format!("{head}{}\nThe end.", "|b|\n".repeat(1400));
+    let spans = markdown::parse(&markdown);
+    assert!(spans.last().unwrap().text.ends_with("The end."));
+    assert!(!has_table(&markdown));
+}

@@ -144,7 +144,8 @@ impl Inbound {
     }
 
     /// The reason that was given to [`unreadable`](Self::unreadable).
-    pub fn why_unreadable(&self) -> Option<&str> {
+    #[doc(hidden)]
+    pub fn unreadable_reason(&self) -> Option<&str> {
         self.unreadable.as_deref()
     }
 
@@ -232,6 +233,7 @@ impl Inbound {
     }
 
     /// Whether it has been edited since it was sent.
+    #[doc(hidden)]
     pub fn is_edited(&self) -> bool {
         self.is_edited
     }

@@ -1,7 +1,7 @@
 //! The rules that turn a source into a session key.
 
 use super::{ChatType, SessionSource};
-use crate::{Platform, SessionKey};
+use crate::{DEFAULT_PROFILE, Platform, SessionKey};
 
 /// Which people in one chat share a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl KeyRules {
 
     /// The key of the source's session.
     pub fn key(self, source: &SessionSource) -> SessionKey {
-        self.key_in_chat(source, &source.chat_id)
+        self.key_in_chat(source, &source.0.chat_id)
     }
 
     /// The key as if the source were in the chat `chat_id`. A chat whose id has changed keeps the
@@ -51,19 +51,36 @@ impl KeyRules {
 
     /// Whether several people speak in the source's session.
     pub fn is_shared(self, source: &SessionSource) -> bool {
-        source.chat_type != ChatType::Dm && source.key_user(self).is_none()
+        source.0.chat_type != ChatType::Dm && source.key_user(self).is_none()
+    }
+}
+
+/// For the gateway's own crates. This is not stable API.
+#[doc(hidden)]
+impl SessionKey {
+    /// How the keys of a profile begin. As in Hermes, `main` stands for the default profile.
+    pub fn prefix_of(profile: &str) -> String {
+        match profile {
+            DEFAULT_PROFILE => "agent:main:".to_owned(),
+            "main" => "agent:main~:".to_owned(),
+            name => format!("agent:{name}:"),
+        }
+    }
+
+    /// The reverse of [`prefix_of`](Self::prefix_of).
+    pub fn profile(&self) -> &str {
+        match self.as_str().split(':').nth(1) {
+            None | Some("main") => DEFAULT_PROFILE,
+            Some("main~") => "main",
+            Some(name) => name,
+        }
     }
 }
 
 impl SessionSource {
     /// Its key by Hermes's rules, as if it were in the chat `chat_id`.
     fn key_in_chat(&self, chat_id: &str, rules: KeyRules) -> SessionKey {
-        let namespace = match self.profile.as_deref() {
-            None => "main",
-            Some("main") => "main~",
-            Some(profile) => profile,
-        };
-        let kind = match self.chat_type {
+        let kind = match self.0.chat_type {
             ChatType::Dm => "dm",
             ChatType::Group | ChatType::Forum => "group",
             ChatType::Channel => "channel",
@@ -75,11 +92,12 @@ impl SessionSource {
             None
         };
         let chat = match chat_id {
-            "" if self.chat_type == ChatType::Dm => self.participant(),
+            "" if self.0.chat_type == ChatType::Dm => self.participant(),
             "" => None,
             chat_id => Some(chat_id),
         };
-        let mut key = format!("agent:{namespace}:{}:{kind}", self.account);
+        let prefix = SessionKey::prefix_of(self.profile());
+        let mut key = format!("{prefix}{}:{kind}", self.account());
         let parts = [workspace, chat, self.thread_id(), self.key_user(rules)];
         for part in parts.into_iter().flatten() {
             key.push(':');
@@ -89,14 +107,14 @@ impl SessionSource {
     }
 
     fn participant(&self) -> Option<&str> {
-        self.passthrough.user_id_alt.as_deref().or(self.user_id())
+        self.0.passthrough.user_id_alt.as_deref().or(self.user_id())
     }
 
     /// The sender's id, if each sender has a separate session here.
     fn key_user(&self, rules: KeyRules) -> Option<&str> {
-        let is_per_user = self.chat_type != ChatType::Dm
+        let is_per_user = self.0.chat_type != ChatType::Dm
             && rules.group_per_user
-            && (self.thread_id.is_none() || rules.thread_per_user);
+            && (self.0.thread_id.is_none() || rules.thread_per_user);
         if is_per_user {
             self.participant()
         } else {

@@ -5,6 +5,8 @@ mod key;
 mod tests;
 pub(crate) mod wire;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::key::KeyRules;
@@ -28,7 +30,7 @@ pub enum ChatType {
     Thread,
 }
 
-/// Who wrote a message, and where.
+/// Who wrote a message, and where. It is cheap to clone.
 ///
 /// It serializes as Hermes's `SessionSource.to_dict()`, with `account` and `roles` added where they
 /// are set. A plugin can store that form and use it later. The form leaves out the sender's
@@ -45,7 +47,10 @@ pub enum ChatType {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "wire::Dict", from = "wire::Dict")]
-pub struct SessionSource {
+pub struct SessionSource(Arc<Fields>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Fields {
     account: Account,
     chat_type: ChatType,
     chat_id: String,
@@ -71,7 +76,7 @@ impl SessionSource {
         chat_type: ChatType,
         chat_id: impl Into<String>,
     ) -> Self {
-        Self {
+        Self(Arc::new(Fields {
             account: account.into(),
             chat_type,
             chat_id: chat_id.into(),
@@ -88,119 +93,102 @@ impl SessionSource {
             is_bot: false,
             roles: Vec::new(),
             passthrough: wire::Passthrough::default(),
-        }
+        }))
+    }
+
+    fn fields_mut(&mut self) -> &mut Fields {
+        Arc::make_mut(&mut self.0)
     }
 
     /// Sets the sender. Leave it unset when a chat speaks as itself, as an anonymous admin does.
     #[must_use]
-    pub fn with_user(self, id: impl Into<String>) -> Self {
-        Self {
-            user_id: Some(id.into()),
-            ..self
-        }
+    pub fn with_user(mut self, id: impl Into<String>) -> Self {
+        self.fields_mut().user_id = Some(id.into());
+        self
     }
 
     /// Sets the sender's display name.
     #[must_use]
-    pub fn with_user_name(self, name: impl Into<String>) -> Self {
-        Self {
-            user_name: Some(name.into()),
-            ..self
-        }
+    pub fn with_user_name(mut self, name: impl Into<String>) -> Self {
+        self.fields_mut().user_name = Some(name.into());
+        self
     }
 
     /// Sets the sender's public username, without an `@`. Operators can find them by it.
     #[must_use]
-    pub fn with_user_handle(self, handle: impl Into<String>) -> Self {
-        Self {
-            user_handle: Some(handle.into()),
-            ..self
-        }
+    pub fn with_user_handle(mut self, handle: impl Into<String>) -> Self {
+        self.fields_mut().user_handle = Some(handle.into());
+        self
     }
 
     /// Says whether the sender is a bot.
     #[must_use]
-    pub fn with_bot(self, is_bot: bool) -> Self {
-        Self { is_bot, ..self }
+    pub fn with_bot(mut self, is_bot: bool) -> Self {
+        self.fields_mut().is_bot = is_bot;
+        self
     }
 
     /// Sets the sender's roles in this chat, by id. The gateway keeps only those that `allow_roles`
     /// lists.
     #[must_use]
-    pub fn with_roles(self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self {
-            roles: roles.into_iter().map(Into::into).collect(),
-            ..self
-        }
+    pub fn with_roles(mut self, roles: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.fields_mut().roles = roles.into_iter().map(Into::into).collect();
+        self
     }
 
     /// Sets the chat's title.
     #[must_use]
-    pub fn with_chat_name(self, name: impl Into<String>) -> Self {
-        Self {
-            chat_name: Some(name.into()),
-            ..self
-        }
+    pub fn with_chat_name(mut self, name: impl Into<String>) -> Self {
+        self.fields_mut().chat_name = Some(name.into());
+        self
     }
 
     /// Sets the topic's title.
     #[must_use]
-    pub fn with_chat_topic(self, topic: impl Into<String>) -> Self {
-        Self {
-            chat_topic: Some(topic.into()),
-            ..self
-        }
+    pub fn with_chat_topic(mut self, topic: impl Into<String>) -> Self {
+        self.fields_mut().chat_topic = Some(topic.into());
+        self
     }
 
     /// Sets the thread or topic. A chain of replies is neither.
     #[must_use]
-    pub fn with_thread(self, id: impl Into<String>) -> Self {
-        Self {
-            thread_id: Some(id.into()),
-            ..self
-        }
+    pub fn with_thread(mut self, id: impl Into<String>) -> Self {
+        self.fields_mut().thread_id = Some(id.into());
+        self
     }
 
     /// Sets the Discord guild or Slack workspace.
     #[must_use]
-    pub fn with_scope(self, id: impl Into<String>) -> Self {
-        Self {
-            scope_id: Some(id.into()),
-            ..self
-        }
+    pub fn with_scope(mut self, id: impl Into<String>) -> Self {
+        self.fields_mut().scope_id = Some(id.into());
+        self
     }
 
     /// Sets the chat that holds this one, for [`ChatType::Thread`].
     #[must_use]
-    pub fn with_parent_chat(self, id: impl Into<String>) -> Self {
-        Self {
-            parent_chat_id: Some(id.into()),
-            ..self
-        }
+    pub fn with_parent_chat(mut self, id: impl Into<String>) -> Self {
+        self.fields_mut().parent_chat_id = Some(id.into());
+        self
     }
 
     /// Sets the platform's id for the message.
     #[must_use]
-    pub fn with_message_id(self, id: impl Into<String>) -> Self {
-        Self {
-            message_id: Some(id.into()),
-            ..self
-        }
+    pub fn with_message_id(mut self, id: impl Into<String>) -> Self {
+        self.fields_mut().message_id = Some(id.into());
+        self
     }
 
     /// Sets the profile; `default` clears it. The gateway sets it from `[[routes]]`.
     #[must_use]
-    pub fn with_profile(self, name: &str) -> Self {
-        Self {
-            profile: (name != DEFAULT_PROFILE).then(|| name.to_owned()),
-            ..self
-        }
+    pub fn with_profile(mut self, name: &str) -> Self {
+        self.fields_mut().profile = (name != DEFAULT_PROFILE).then(|| name.to_owned());
+        self
     }
 
     /// Where replies to this source go.
     pub fn route(&self) -> Route {
-        let route = Route::new(self.account.clone(), &self.chat_id);
-        match &self.thread_id {
+        let route = Route::new(self.0.account.clone(), &self.0.chat_id);
+        match &self.0.thread_id {
             Some(thread) => route.with_thread(thread),
             None => route,
         }
@@ -208,82 +196,82 @@ impl SessionSource {
 
     /// The bot that was written to.
     pub fn account(&self) -> &Account {
-        &self.account
+        &self.0.account
     }
 
     /// The platform.
     pub fn platform(&self) -> &Platform {
-        self.account.platform()
+        self.0.account.platform()
     }
 
     /// The kind of chat.
     pub fn chat_type(&self) -> ChatType {
-        self.chat_type
+        self.0.chat_type
     }
 
     /// The platform's id for the chat.
     pub fn chat_id(&self) -> &str {
-        &self.chat_id
+        &self.0.chat_id
     }
 
     /// The chat's title.
     pub fn chat_name(&self) -> Option<&str> {
-        self.chat_name.as_deref()
+        self.0.chat_name.as_deref()
     }
 
     /// The topic's title.
     pub fn chat_topic(&self) -> Option<&str> {
-        self.chat_topic.as_deref()
+        self.0.chat_topic.as_deref()
     }
 
     /// The thread or topic. A Telegram forum's General topic is `1`.
     pub fn thread_id(&self) -> Option<&str> {
-        self.thread_id.as_deref()
+        self.0.thread_id.as_deref()
     }
 
     /// The sender, unless a chat spoke as itself.
     pub fn user_id(&self) -> Option<&str> {
-        self.user_id.as_deref()
+        self.0.user_id.as_deref()
     }
 
     /// The sender's display name, which the sender chose.
     pub fn user_name(&self) -> Option<&str> {
-        self.user_name.as_deref()
+        self.0.user_name.as_deref()
     }
 
     /// The sender's public username, without an `@`. They may change it, so it proves nothing.
     pub fn user_handle(&self) -> Option<&str> {
-        self.user_handle.as_deref()
+        self.0.user_handle.as_deref()
     }
 
     /// The Discord guild or Slack workspace.
     pub fn scope_id(&self) -> Option<&str> {
-        self.scope_id.as_deref()
+        self.0.scope_id.as_deref()
     }
 
     /// The chat that holds this thread.
     pub fn parent_chat_id(&self) -> Option<&str> {
-        self.parent_chat_id.as_deref()
+        self.0.parent_chat_id.as_deref()
     }
 
     /// The platform's id for the message.
     pub fn message_id(&self) -> Option<&str> {
-        self.message_id.as_deref()
+        self.0.message_id.as_deref()
     }
 
     /// The routed profile, or `default`.
     pub fn profile(&self) -> &str {
-        self.profile.as_deref().unwrap_or(DEFAULT_PROFILE)
+        self.0.profile.as_deref().unwrap_or(DEFAULT_PROFILE)
     }
 
     /// The sender's roles that `allow_roles` listed when the message came.
     pub fn roles(&self) -> &[String] {
-        &self.roles
+        &self.0.roles
     }
 
     /// Whether the sender is a bot.
     pub fn is_bot(&self) -> bool {
-        self.is_bot
+        self.0.is_bot
     }
 }
 

@@ -1,10 +1,11 @@
 //! The two serialized forms of a source: Hermes's, and the lossless one that the store keeps.
 
 use std::ops::Not;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{ChatType, SessionSource};
+use super::{ChatType, Fields, SessionSource};
 use crate::{Account, DEFAULT_PROFILE, Platform};
 
 /// Fields of Hermes's form that only have to survive a round trip.
@@ -65,8 +66,9 @@ fn blank(field: &Option<String>) -> bool {
 
 impl Dict {
     fn lossless(source: SessionSource) -> Self {
+        let source = Arc::unwrap_or_clone(source.0);
         Self {
-            platform: source.platform().clone(),
+            platform: source.account.platform().clone(),
             account: (!source.account.is_default()).then(|| source.account.name().to_owned()),
             chat_id: source.chat_id,
             chat_name: source.chat_name,
@@ -94,10 +96,9 @@ impl Dict {
 
 impl From<SessionSource> for Dict {
     fn from(source: SessionSource) -> Self {
-        let chat_type = if source.chat_type == ChatType::Forum {
-            ChatType::Group
-        } else {
-            source.chat_type
+        let chat_type = match source.chat_type() {
+            ChatType::Forum => ChatType::Group,
+            other => other,
         };
         Self {
             chat_type,
@@ -110,7 +111,7 @@ impl From<SessionSource> for Dict {
 
 impl From<Dict> for SessionSource {
     fn from(dict: Dict) -> Self {
-        Self {
+        Self(Arc::new(Fields {
             account: Account::new(
                 dict.platform,
                 dict.account.as_deref().unwrap_or(Account::DEFAULT_NAME),
@@ -136,7 +137,7 @@ impl From<Dict> for SessionSource {
                 auto_thread_initial_name: dict.auto_thread_initial_name,
                 prospective_thread_id: dict.prospective_thread_id,
             },
-        }
+        }))
     }
 }
 

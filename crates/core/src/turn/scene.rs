@@ -122,7 +122,8 @@ impl Scene {
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub parameters: Value,
+    /// Shared, because each turn and each of its requests has a copy of every tool.
+    pub parameters: Arc<Value>,
     pub needs_approval: bool,
     pub is_read_only: bool,
 }
@@ -135,7 +136,7 @@ impl ToolSpec {
         Self {
             name: name.to_owned(),
             description: description.to_owned(),
-            parameters,
+            parameters: Arc::new(parameters),
             needs_approval: false,
             is_read_only: false,
         }

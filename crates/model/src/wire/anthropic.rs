@@ -4,9 +4,10 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, update, with,
+    append, count, field, into_object, into_objects, is_too_dense, list, push_call, take, text,
+    update, with,
 };
-use super::{Completion, Partial, Request, Tokens, Wire};
+use super::{Body, Completion, Partial, Request, Tokens, Wire, Written};
 use crate::Api;
 use crate::MediaKind;
 use crate::conversation::{Native, Said};
@@ -34,12 +35,16 @@ impl Wire for Anthropic {
         headers
     }
 
-    fn body(&self, request: &Request) -> Value {
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a> {
         let conversation = request.conversation;
-        let (earlier, current) = request.messages();
         let mut system = Value::from(text_blocks(&conversation.system));
-        let mut earlier = write_messages(request, &earlier);
-        let mut current = write_messages(request, &current);
+        let mut earlier = write_messages(request, earlier);
+        let mut current = write_messages(request, current);
         if request.marks_cache() {
             // Other chats share the first mark, and the turn's next step reads up to the last. The
             // one between serves the next turn when this prompt has documents or hooks' additions,
@@ -47,7 +52,7 @@ impl Wire for Anthropic {
             mark_for_cache(&mut system);
             for messages in [&mut earlier, &mut current] {
                 if let Some(last) = messages.last_mut() {
-                    mark_for_cache(&mut last["content"]);
+                    last.edit(|message| mark_for_cache(&mut message["content"]));
                 }
             }
         }
@@ -61,7 +66,11 @@ impl Wire for Anthropic {
             "max_tokens": max_tokens.min(request.quirks.max_output.unwrap_or(u32::MAX)),
             "stream": request.is_streamed,
         });
-        with(body, "messages", messages)
+        Body {
+            fields: into_object(body),
+            list_name: "messages",
+            messages,
+        }
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -98,7 +107,8 @@ impl Wire for Anthropic {
         for block in &mut items {
             block.remove("index");
             if let Some(input) = block.remove("partial_json").filter(|json| json != "") {
-                let parsed = serde_json::from_str(text(&input));
+                let json = Some(text(&input)).filter(|json| !is_too_dense(json));
+                let parsed = json.and_then(|json| serde_json::from_str(json).ok());
                 block.insert("input".to_owned(), parsed.unwrap_or(input));
             }
         }
@@ -189,9 +199,13 @@ fn fold_delta(partial: &mut Partial, index: &Value, delta: &Value) {
     }
 }
 
-fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
+fn write_messages<'a>(request: &Request, messages: &'a [Message]) -> Vec<Written<'a>> {
     let mut written = Vec::new();
     for message in messages {
+        if let Some((role, text)) = message.as_text("assistant") {
+            written.push(Written::block(role, text));
+            continue;
+        }
         let (role, content) = match message {
             Message::User { text, files } => {
                 let mut blocks = text_blocks(text);
@@ -209,7 +223,11 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
                 ("user", blocks.collect())
             }
         };
-        written.push(json!({ "role": role, "content": content }));
+        written.push(Written::Json(with(
+            json!({ "role": role }),
+            "content",
+            content,
+        )));
     }
     written
 }

@@ -7,7 +7,7 @@ use super::json::{
     append, count, field, has_value, into_object, into_objects, list, push_call, take, text,
     update, with,
 };
-use super::{Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire};
+use super::{Body, Completion, MAX_TOOL_CALLS, Partial, Request, Tokens, Wire, Written};
 use crate::Api;
 use crate::MediaKind;
 use crate::conversation::{Call, Conversation, Native, Said};
@@ -30,16 +30,22 @@ impl Wire for ChatCompletions {
         "chat/completions".to_owned()
     }
 
-    fn body(&self, request: &Request) -> Value {
-        let (earlier, current) = request.messages();
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a> {
         let mut system = system_messages(request.conversation);
-        let mut earlier = write_messages(request, &earlier);
-        let mut current = write_messages(request, &current);
+        let mut earlier = write_messages(request, earlier);
+        let mut current = write_messages(request, current);
         // Other models are cached without being asked. Claude is not, whichever router it is
         // behind.
         if request.marks_cache() && request.settings.model.to_lowercase().contains("claude") {
             for messages in [&mut system, &mut earlier, &mut current] {
-                mark_for_cache(messages);
+                if let Some(last) = messages.last_mut() {
+                    last.edit(mark_for_cache);
+                }
             }
         }
         let limit = if request.quirks.wants_max_completion_tokens {
@@ -55,8 +61,11 @@ impl Wire for ChatCompletions {
             "stream": request.is_streamed,
             "stream_options": request.is_streamed.then(|| json!({ "include_usage": true })),
         });
-        let body = with(body, "tools", request.tools(write_tool));
-        with(body, "messages", messages)
+        Body {
+            fields: into_object(with(body, "tools", request.tools(write_tool))),
+            list_name: "messages",
+            messages,
+        }
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -162,7 +171,7 @@ pub(crate) fn neutral_body(
     for message in earlier.iter().chain(&current) {
         match message {
             Message::User { text, .. } => messages.push(user_message(text, &[])),
-            Message::Assistant(said) => messages.push(neutral_message(said)),
+            Message::Assistant(said) => messages.push(Written::Json(neutral_message(said))),
             Message::Results(results) => messages.extend(results.iter().map(result_message)),
         }
     }
@@ -170,30 +179,31 @@ pub(crate) fn neutral_body(
     json!({ "model": model, "messages": messages, "tools": tools, "max_tokens": max_tokens })
 }
 
-fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
-    let mut written = Vec::new();
+fn write_messages<'a>(request: &Request, messages: &'a [Message]) -> Vec<Written<'a>> {
+    let quirks = request.quirks;
+    let mut written = Vec::with_capacity(messages.len());
     for message in messages {
         match message {
             Message::User { text, files } => {
-                let follows_result = written
-                    .last()
-                    .is_some_and(|last: &Value| last["role"] == "tool");
-                if follows_result && request.quirks.wants_assistant_after_results {
-                    written.push(neutral_message(&Said::plain("I have the results.")));
+                let is_result = |last: &Written| last.json()["role"] == "tool";
+                if quirks.wants_assistant_after_results && written.last().is_some_and(is_result) {
+                    written.push(Written::text("assistant", "I have the results."));
                 }
                 written.push(user_message(text, files));
+            }
+            Message::Assistant(said) if said.is_plain() && !quirks.wants_reasoning_content => {
+                written.push(Written::text("assistant", &said.text));
             }
             Message::Assistant(said) => {
                 let mut message = request
                     .native(said)
                     .cloned()
                     .unwrap_or_else(|| neutral_message(said));
-                if request.quirks.wants_reasoning_content
-                    && text(&message["reasoning_content"]).is_empty()
+                if quirks.wants_reasoning_content && text(&message["reasoning_content"]).is_empty()
                 {
                     message["reasoning_content"] = " ".into();
                 }
-                written.push(message);
+                written.push(Written::Json(message));
             }
             Message::Results(results) => written.extend(results.iter().map(result_message)),
         }
@@ -202,20 +212,20 @@ fn write_messages(request: &Request, messages: &[Message]) -> Vec<Value> {
 }
 
 /// The system prompt as a message, or no message if it is empty.
-fn system_messages(conversation: &Conversation) -> Vec<Value> {
+pub(super) fn system_messages(conversation: &Conversation) -> Vec<Written<'_>> {
     if conversation.system.is_empty() {
         return Vec::new();
     }
-    vec![json!({ "role": "system", "content": conversation.system })]
+    vec![Written::text("system", &conversation.system)]
 }
 
-fn user_message(text: &str, files: &[File]) -> Value {
+fn user_message<'a>(text: &'a str, files: &[File]) -> Written<'a> {
     let mut parts: Vec<_> = binaries(files).map(write_file).collect();
     if parts.is_empty() {
-        return json!({ "role": "user", "content": text });
+        return Written::text("user", text);
     }
     parts.insert(0, json!({ "type": "text", "text": text }));
-    with(json!({ "role": "user" }), "content", parts)
+    Written::Json(with(json!({ "role": "user" }), "content", parts))
 }
 
 fn write_file(file: &Binary) -> Value {
@@ -271,8 +281,8 @@ fn write_call(call: &Call) -> Value {
     json!({ "id": call.id, "type": "function", "function": function })
 }
 
-fn result_message((call, result): &(Call, &str)) -> Value {
-    json!({ "role": "tool", "tool_call_id": call.id, "content": result })
+fn result_message<'a>((call, result): &(Call, &str)) -> Written<'a> {
+    Written::Json(json!({ "role": "tool", "tool_call_id": call.id, "content": result }))
 }
 
 pub(super) fn write_tool(tool: &ToolSpec) -> Value {
@@ -284,12 +294,9 @@ pub(super) fn write_tool(tool: &ToolSpec) -> Value {
     with(json!({ "type": "function" }), "function", function)
 }
 
-/// Asks for everything up to the end of `messages` to be cached.
-fn mark_for_cache(messages: &mut [Value]) {
-    let Some(content) = messages
-        .last_mut()
-        .and_then(|message| message.get_mut("content"))
-    else {
+/// Asks for everything up to the end of `message` to be cached.
+fn mark_for_cache(message: &mut Value) {
+    let Some(content) = message.get_mut("content") else {
         return;
     };
     // Anthropic refuses a mark on an empty text.

@@ -4,9 +4,9 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, update,
+    append, count, field, into_object, into_objects, list, push_call, take, text, update, with,
 };
-use super::{Completion, Partial, Request, Tokens, Wire};
+use super::{Body, Completion, Partial, Request, Tokens, Wire, Written};
 use crate::Api;
 use crate::conversation::{Call, Native, Said};
 use crate::failure::Failure;
@@ -37,20 +37,28 @@ impl Wire for Gemini {
         }
     }
 
-    fn body(&self, request: &Request) -> Value {
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a> {
         let mut body = json!({});
         let system = &request.conversation.system;
         if !system.is_empty() {
             body["systemInstruction"] = json!({ "parts": [{ "text": system }] });
         }
-        body["contents"] = write_contents(request).into();
         if let Some(declarations) = request.tools(write_tool) {
             body["tools"] = json!([{ "functionDeclarations": declarations }]);
         }
         if let Some(limit) = request.max_tokens() {
             body["generationConfig"] = json!({ "maxOutputTokens": limit });
         }
-        body
+        Body {
+            fields: into_object(body),
+            list_name: "contents",
+            messages: write_contents(request, earlier.iter().chain(current)),
+        }
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -145,10 +153,16 @@ impl Wire for Gemini {
     }
 }
 
-fn write_contents(request: &Request) -> Vec<Value> {
-    let (earlier, current) = request.messages();
-    let mut contents: Vec<Value> = Vec::new();
-    for message in earlier.iter().chain(&current) {
+fn write_contents<'a>(
+    request: &Request,
+    messages: impl Iterator<Item = &'a Message<'a>>,
+) -> Vec<Written<'a>> {
+    let mut contents = Vec::new();
+    for message in messages {
+        if let Some((role, text)) = message.as_text("model") {
+            contents.push(Written::part(role, text));
+            continue;
+        }
         let (role, parts) = match message {
             Message::User { text, files } => ("user", user_parts(text, files)),
             Message::Assistant(said) => match request.native(said) {
@@ -156,14 +170,14 @@ fn write_contents(request: &Request) -> Vec<Value> {
                 None => ("model", neutral_parts(said)),
             },
             Message::Results(results) => {
-                let asked = list(&contents.last().unwrap_or(&Value::Null)["parts"]);
+                let asked = list(&contents.last().map_or(&Value::Null, Written::json)["parts"]);
                 let parts = results
                     .iter()
                     .map(|(call, result)| write_result(asked, call, result));
                 ("user", parts.collect())
             }
         };
-        contents.push(json!({ "role": role, "parts": parts }));
+        contents.push(Written::Json(with(json!({ "role": role }), "parts", parts)));
     }
     contents
 }

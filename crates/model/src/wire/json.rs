@@ -8,8 +8,15 @@ use crate::conversation::Call;
 
 /// What any value costs, so that an endless run of empty ones counts too.
 const VALUE_BYTES: usize = 16;
+pub(crate) const MAX_VALUES: usize = 200_000;
 /// Mistral takes only ids of nine letters and digits.
 const CALL_ID_CHARS: usize = 9;
+
+/// Whether JSON may have so many values that reading it would fill the memory. A small value takes
+/// a hundred times its text. Signs inside strings count too, and no model writes that many.
+pub(crate) fn is_too_dense(json: &str) -> bool {
+    json.len() > MAX_VALUES && json.matches(['{', '[', ',']).count() > MAX_VALUES
+}
 
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -137,6 +144,7 @@ pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &
     };
     let args = match args {
         Value::String(json) if json.trim().is_empty() => Value::Null,
+        Value::String(json) if is_too_dense(json) => args.clone(),
         Value::String(json) => serde_json::from_str(json).unwrap_or_else(|_| args.clone()),
         other => other.clone(),
     };

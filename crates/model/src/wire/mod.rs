@@ -6,6 +6,7 @@
 //! leave out or add whatever they like.
 
 mod anthropic;
+mod body;
 mod chat;
 mod gemini;
 mod json;
@@ -18,10 +19,12 @@ mod wishes;
 use lanegate_core::{Ending, ToolSpec, Usage};
 use serde_json::{Map, Value};
 
+use self::body::{Body, Written};
 pub(crate) use self::chat::neutral_body;
-pub(crate) use self::json::size_of;
+pub(crate) use self::json::{MAX_VALUES, is_too_dense, size_of};
 use crate::conversation::{Conversation, Said};
 use crate::failure::Failure;
+use crate::messages::Message;
 use crate::quirks::Quirks;
 use crate::{Api, ClientSettings};
 
@@ -90,7 +93,13 @@ pub(crate) trait Wire: Sync {
         }
     }
 
-    fn body(&self, request: &Request) -> Value;
+    /// Writes a request, given the earlier turns' messages and this turn's.
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a>;
 
     /// Adds one event of a stream to the answer so far.
     fn fold(&self, partial: &mut Partial, event: Value);
@@ -116,22 +125,23 @@ impl Api {
 
 impl Request<'_> {
     /// The body, with the owner's extra fields and without those that this server has refused.
-    pub(crate) fn body(&self) -> Value {
-        let mut body = self.quirks.api.wire().body(self);
-        if let Value::Object(fields) = &mut body {
-            fields.retain(|name, value| {
-                !value.is_null() && !self.quirks.refused_fields.contains(&name.as_str())
+    pub(crate) fn body(&self) -> Vec<u8> {
+        let (earlier, current) = self.messages();
+        let mut body = self.quirks.api.wire().body(self, &earlier, &current);
+        let fields = &mut body.fields;
+        fields.retain(|name, value| {
+            !value.is_null() && !self.quirks.refused_fields.contains(&name.as_str())
+        });
+        json::overlay(fields, &self.settings.extra_body);
+        wishes::add_to(fields, self.quirks.api, &self.conversation.wishes);
+        // Providers refuse these in a request with no tools, such as one for a summary.
+        if self.conversation.tools.is_empty() {
+            fields.retain(|name, _| {
+                !["tool_choice", "parallel_tool_calls", "toolConfig"].contains(&name.as_str())
             });
-            json::overlay(fields, &self.settings.extra_body);
-            wishes::add_to(fields, self.quirks.api, &self.conversation.wishes);
-            // Providers refuse these in a request with no tools, such as one for a summary.
-            if self.conversation.tools.is_empty() {
-                fields.retain(|name, _| {
-                    !["tool_choice", "parallel_tool_calls", "toolConfig"].contains(&name.as_str())
-                });
-            }
         }
-        body
+        // Every key is a string, so this cannot fail.
+        serde_json::to_vec(&body).unwrap_or_default()
     }
 
     /// One of [`messages`](Self::messages) as it came, if this server can take it back.

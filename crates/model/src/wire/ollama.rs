@@ -4,8 +4,8 @@
 use lanegate_core::Ending;
 use serde_json::{Value, json};
 
-use super::json::{append, count, field, into_object, into_objects, push_call, take, text, with};
-use super::{Completion, Partial, Request, Tokens, Wire, chat};
+use super::json::{append, count, field, into_object, into_objects, push_call, take, text};
+use super::{Body, Completion, Partial, Request, Tokens, Wire, Written, chat};
 use crate::Api;
 use crate::conversation::{Call, Native, Said};
 use crate::failure::Failure;
@@ -23,32 +23,17 @@ impl Wire for Ollama {
         "api/chat".to_owned()
     }
 
-    fn body(&self, request: &Request) -> Value {
-        let conversation = request.conversation;
-        let (earlier, current) = request.messages();
-        let mut messages = Vec::new();
-        if !conversation.system.is_empty() {
-            messages.push(json!({ "role": "system", "content": conversation.system }));
-        }
-        for message in earlier.iter().chain(&current) {
-            match message {
-                Message::User { text, files } => {
-                    let mut message = json!({ "role": "user", "content": text });
-                    let images: Vec<_> = binaries(files).map(|file| &*file.base64).collect();
-                    if !images.is_empty() {
-                        message["images"] = images.into();
-                    }
-                    messages.push(message);
-                }
-                Message::Assistant(said) => match request.native(said) {
-                    Some(native) => messages.push(native.clone()),
-                    None => messages.push(neutral_message(said)),
-                },
-                Message::Results(results) => {
-                    for (call, result) in results {
-                        messages.push(result_message(call, result));
-                    }
-                }
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a> {
+        let mut messages = chat::system_messages(request.conversation);
+        for message in earlier.iter().chain(current) {
+            match message.as_text("assistant") {
+                Some((role, text)) => messages.push(Written::text(role, text)),
+                None => messages.extend(write(request, message).into_iter().map(Written::Json)),
             }
         }
         let mut options = json!({ "num_ctx": CONTEXT_TOKENS });
@@ -63,7 +48,11 @@ impl Wire for Ollama {
             "truncate": false,
             "stream": request.is_streamed,
         });
-        with(body, "messages", messages)
+        Body {
+            fields: into_object(body),
+            list_name: "messages",
+            messages,
+        }
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -129,6 +118,27 @@ impl Wire for Ollama {
                 ..Tokens::default()
             },
         })
+    }
+}
+
+fn write(request: &Request, message: &Message) -> Vec<Value> {
+    match message {
+        Message::User { text, files } => {
+            let mut message = json!({ "role": "user", "content": text });
+            let images: Vec<_> = binaries(files).map(|file| &*file.base64).collect();
+            if !images.is_empty() {
+                message["images"] = images.into();
+            }
+            vec![message]
+        }
+        Message::Assistant(said) => match request.native(said) {
+            Some(native) => vec![native.clone()],
+            None => vec![neutral_message(said)],
+        },
+        Message::Results(results) => results
+            .iter()
+            .map(|(call, result)| result_message(call, result))
+            .collect(),
     }
 }
 

@@ -3,10 +3,8 @@
 use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Map, Value, json};
 
-use super::json::{
-    append, count, field, into_object, into_objects, list, push_call, take, text, with,
-};
-use super::{Completion, Partial, Request, Tokens, Wire};
+use super::json::{append, count, field, into_object, into_objects, list, push_call, take, text};
+use super::{Body, Completion, Partial, Request, Tokens, Wire, Written};
 use crate::Api;
 use crate::MediaKind;
 use crate::conversation::{Call, Native, Said};
@@ -21,22 +19,18 @@ impl Wire for Responses {
         "responses".to_owned()
     }
 
-    fn body(&self, request: &Request) -> Value {
+    fn body<'a>(
+        &self,
+        request: &Request<'a>,
+        earlier: &'a [Message],
+        current: &'a [Message],
+    ) -> Body<'a> {
         let conversation = request.conversation;
-        let (earlier, current) = request.messages();
         let mut input = Vec::new();
-        for message in earlier.iter().chain(&current) {
-            match message {
-                Message::User { text, files } => input.push(user_message(text, files)),
-                Message::Assistant(said) => match request.native(said) {
-                    Some(items) => input.extend_from_slice(list(items)),
-                    None => input.extend(neutral_items(said)),
-                },
-                Message::Results(results) => {
-                    for (call, result) in results {
-                        input.push(result_item(call, result));
-                    }
-                }
+        for message in earlier.iter().chain(current) {
+            match message.as_text("assistant") {
+                Some((role, text)) => input.push(Written::text(role, text)),
+                None => input.extend(write_items(request, message).into_iter().map(Written::Json)),
             }
         }
         let body = json!({
@@ -51,7 +45,11 @@ impl Wire for Responses {
             "prompt_cache_key": conversation.cache_key,
             "stream": request.is_streamed,
         });
-        with(body, "input", input)
+        Body {
+            fields: into_object(body),
+            list_name: "input",
+            messages: input,
+        }
     }
 
     fn fold(&self, partial: &mut Partial, mut event: Value) {
@@ -186,6 +184,20 @@ fn can_go_back(item: &Map<String, Value>) -> bool {
     field(item, "type") != "reasoning"
         || field(item, "encrypted_content").is_string()
         || !list(field(item, "content")).is_empty()
+}
+
+fn write_items(request: &Request, message: &Message) -> Vec<Value> {
+    match message {
+        Message::User { text, files } => vec![user_message(text, files)],
+        Message::Assistant(said) => match request.native(said) {
+            Some(items) => list(items).to_vec(),
+            None => neutral_items(said),
+        },
+        Message::Results(results) => results
+            .iter()
+            .map(|(call, result)| result_item(call, result))
+            .collect(),
+    }
 }
 
 fn user_message(text: &str, files: &[File]) -> Value {

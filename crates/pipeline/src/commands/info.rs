@@ -16,7 +16,11 @@ pub(super) async fn status(services: &Services, job: &Job) -> Result<String, Sto
     let notices = &services.settings.notices;
     let store = &services.store;
     let standing = store
-        .standing(message.session_key().clone(), services.scope.clone(), None)
+        .standing(
+            message.session_key().clone(),
+            services.scope.clone(),
+            message.source().clone(),
+        )
         .await?;
     let is_paused = standing.scope_paused || is_paused_here(services, message.source()).await?;
     let state = match job.place.waiting() {

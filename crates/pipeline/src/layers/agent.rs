@@ -146,7 +146,7 @@ impl Agent {
                 &services.settings.notices,
                 step,
             )),
-            Err(cause) => unanswered(&host, cause, step).await?,
+            Err(cause) => Box::pin(unanswered(&host, cause, step)).await?,
         })
     }
 

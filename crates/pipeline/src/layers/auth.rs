@@ -35,7 +35,7 @@ impl Stage for Auth {
 
         let grant = services
             .access()
-            .grant_knowing(message, job.is_banned)
+            .grant_knowing(message, job.sender_now())
             .await?;
         let Some(grant) =
             grant.filter(|_| !from_bot || policy.admits_bot(source, message.addressee()))
@@ -49,7 +49,7 @@ impl Stage for Auth {
                 step.end_with("denied", "the sender is a bot; see allow_bots");
                 return Ok(Response::new(Outcome::Unauthorized));
             }
-            if job.is_banned {
+            if job.sender.is_banned {
                 step.end_with("denied", "the sender is banned; see `lanegate users bans`");
                 return Ok(Response::new(Outcome::Unauthorized));
             }

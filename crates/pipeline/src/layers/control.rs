@@ -43,7 +43,7 @@ impl Stage for Control {
             step.end_with("refused", "it is over 24 hours old");
             return Ok(too_old(services, &message));
         }
-        if let Some(reason) = message.inbound().why_unreadable() {
+        if let Some(reason) = message.inbound().unreadable_reason() {
             step.end_with("refused", format!("it cannot be read: {reason}"));
             return Ok(unreadable(services, &message));
         }
@@ -71,7 +71,7 @@ impl Stage for Control {
         let value;
         let mut invocation = command(&own_text);
         if let Some(pressed) = invocation.take_if(|command| command.name == PRESS_COMMAND) {
-            value = match press(services, &authorized, pressed.args, &mut step).await? {
+            value = match Box::pin(press(services, &authorized, pressed.args, &mut step)).await? {
                 Press::Answered(response) => return Ok(response),
                 Press::Says(value) => value,
             };
@@ -82,7 +82,7 @@ impl Stage for Control {
             step = job.step("control");
         }
         if let Some(invocation) = invocation {
-            return commands::run(services, &authorized, invocation, step).await;
+            return Box::pin(commands::run(services, &authorized, invocation, step)).await;
         }
         if services.lanes.is_draining() {
             step.end("draining");
@@ -94,10 +94,8 @@ impl Stage for Control {
                 once: Some((format!("still_waiting {request_id}"), RETENTION)),
                 ..Outgoing::new(SendKind::Notice, notice)
             };
-            services
-                .outbox()
-                .send(&job.hook_context, &message.route(), reminder)
-                .await?;
+            let outbox = services.outbox();
+            Box::pin(outbox.send(&job.hook_context, &message.route(), reminder)).await?;
         }
         // A message that a pause or a budget is going to refuse must not interrupt a turn.
         let interrupts = is_from_sender

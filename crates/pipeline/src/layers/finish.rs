@@ -40,7 +40,7 @@ impl Stage for Finish {
             // The store works, but has rejected this commit. If the message stayed pending, later
             // ones would overtake it, so it fails instead.
             Err(fault @ Fault::Store(StoreError::Failed(_))) => {
-                let (response, sends) = self.fail(&job, fault).await;
+                let (response, sends) = Box::pin(self.fail(&job, fault)).await;
                 self.commit(&job, response, sends).await
             }
             outcome => outcome,
@@ -63,7 +63,7 @@ impl Finish {
         };
         match catch_panic(attempt).await {
             Ok(decided) => decided,
-            Err(fault) => self.fail(job, fault).await,
+            Err(fault) => Box::pin(self.fail(job, fault)).await,
         }
     }
 
@@ -292,7 +292,11 @@ fn is_status(kind: SendKind) -> bool {
     matches!(kind, SendKind::Notice | SendKind::Error)
 }
 
-async fn catch_panic<T>(work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-    let result = AssertUnwindSafe(work).catch_unwind().await;
-    result.unwrap_or_else(|panic| Err(Fault::Panic(panic_text(&*panic).to_owned())))
+/// As an `async fn`, this would hold `work` twice.
+fn catch_panic<T>(
+    work: impl Future<Output = Result<T, Fault>>,
+) -> impl Future<Output = Result<T, Fault>> {
+    AssertUnwindSafe(work).catch_unwind().map(|result| {
+        result.unwrap_or_else(|panic| Err(Fault::Panic(panic_text(&*panic).to_owned())))
+    })
 }

@@ -6,7 +6,7 @@ use lanegate_core::{Entry, MessageEvent, Outcome, Role, SendKind};
 use lanegate_hooks::Point;
 use lanegate_lanes::TurnedAway;
 use lanegate_settings::Grant;
-use lanegate_store::{Person, StoreError, persistently};
+use lanegate_store::{StoreError, persistently};
 use tokio::time::timeout;
 
 use crate::lifecycle::open_session;
@@ -36,7 +36,7 @@ impl Stage for Lane {
         next: impl Next<Admitted>,
     ) -> Decision {
         if request.job.is_resumed {
-            return resume(request, next).await;
+            return Box::pin(resume(request, next)).await;
         }
         let job = request.job.clone();
         let services = &job.services;
@@ -85,13 +85,12 @@ impl Stage for Lane {
         // Access and pause may have changed while it waited, for example by a command just ahead of
         // it.
         let key = message.session_key().clone();
-        let sender = Person::of(message.source());
         let standing = services
             .store
-            .standing(key, services.scope.clone(), sender)
+            .standing(key, services.scope.clone(), message.source().clone())
             .await?;
         let access = services.access();
-        let Some(grant) = access.grant_knowing(message, standing.is_banned).await? else {
+        let Some(grant) = access.grant_knowing(message, standing.sender).await? else {
             step.end_with("denied", "access was withdrawn while it waited");
             return Ok(Response::new(Outcome::Unauthorized));
         };

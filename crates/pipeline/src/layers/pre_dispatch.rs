@@ -97,7 +97,7 @@ impl Stage for PreDispatch {
         let access = services.access();
         if (goes_on || hooks_see_it)
             && access
-                .grant_knowing(message, job.is_banned)
+                .grant_knowing(message, job.sender_now())
                 .await?
                 .is_none()
         {

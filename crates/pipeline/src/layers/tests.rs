@@ -129,6 +129,21 @@ async fn replay_runs_again_only_what_is_safe() {
 }
 
 #[tokio::test]
+async fn a_pairing_that_was_read_with_a_message_is_read_again_after_a_wait() {
+    let fixture = Fixture::new();
+    let message = Inbound::new(dm("revoked"), "1", "/status");
+    let mut pending = fixture.accept(message).await;
+    pending.sender.is_paired = true;
+    tokio::time::pause();
+    let job = fixture.ticketed(pending).job;
+    let access = fixture.services.access();
+    let grant = || access.grant_knowing(&job.original, job.sender_now());
+    assert!(grant().await.unwrap().is_some());
+    tokio::time::advance(Duration::from_secs(1)).await;
+    assert!(grant().await.unwrap().is_none());
+}
+
+#[tokio::test]
 async fn pre_dispatch_rewrites_text_and_never_sees_chatter() {
     let fixture = Fixture::with(
         |_| {},

@@ -9,6 +9,7 @@ use lanegate_core::{MessageEvent, SessionKey};
 use lanegate_hooks::HookContext;
 use lanegate_lanes::Place;
 use lanegate_store::{CrashRecord, StoredJournal};
+use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use crate::answers::{claim_answer, hold_answers};
@@ -106,7 +107,8 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             probation: probation.as_deref().cloned(),
             among_changes: among_changes.as_deref().cloned(),
             at_desk: at_desk.as_deref().cloned(),
-            is_banned: pending.is_banned,
+            sender: pending.sender,
+            read_at: Instant::now(),
             answer: answer.into(),
             notes: notes.into(),
             journal: journal.into(),

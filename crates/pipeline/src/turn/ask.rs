@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::{Button, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
+use lanegate_core::{Button, ChatType, Detail, HumanInput, InputKind, Reply, SendKind, TurnHook};
 use lanegate_hooks::{Cause, Filtered, Moment, Point};
 use lanegate_store::{PromptPart, Send};
 use tokio::time::{sleep, timeout};
@@ -74,7 +74,10 @@ pub(super) async fn ask_approval(
             UserAnswer::Approve(ApprovalScope::Session),
         ));
     }
-    if may_last && has_admins {
+    let source = host.job.original.source();
+    let is_members_dm =
+        source.chat_type() == ChatType::Dm && !host.services.access().is_admin(source);
+    if may_last && has_admins && !is_members_dm {
         buttons.push(button(
             Notice::ApproveAlways,
             UserAnswer::Approve(ApprovalScope::Always),

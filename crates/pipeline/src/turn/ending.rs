@@ -26,6 +26,7 @@ pub(crate) fn answered(
     let usage = answer.usage();
     let ending = answer.ending();
     let is_silent = reply.is_blank() || is_silence(reply.text());
+    let agent = answer.model().unwrap_or(agent);
     let cost = format!(
         "{agent}, {} + {} tokens",
         usage.input_tokens(),

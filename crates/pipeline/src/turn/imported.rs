@@ -25,9 +25,12 @@ impl Host {
         if !self.imports(point) {
             return Effect::default();
         }
+        Box::pin(self.consult_hooks(moment())).await
+    }
+
+    async fn consult_hooks(&self, mut moment: Moment) -> Effect {
         let services = &self.services;
         let job = &self.job;
-        let mut moment = moment();
         let mut said = job.notes.lock().turn_log.entries.clone();
         said.append(&mut moment.said);
         moment.said = said;

@@ -127,7 +127,7 @@ async fn shortened(host: &Arc<Host>, history: History) -> Result<History, StoreE
         return Ok(history);
     }
     let max_chars = profile.history_chars;
-    let compacted = compact(host, Trigger::Automatic { max_chars }).await?;
+    let compacted = Box::pin(compact(host, Trigger::Automatic { max_chars })).await?;
     if matches!(compacted, Compacted::Done)
         && let TurnView::History(shorter) = view(host).await?
     {

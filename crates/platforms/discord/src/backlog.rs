@@ -17,8 +17,8 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, SystemTime};
 
 use hashlink::LruCache;
-use lanegate_adapter::Failure;
 use lanegate_adapter::reqwest::Method;
+use lanegate_adapter::{Failure, items};
 use lanegate_core::{Batch, ChatType, Inbox, InboxError};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -27,7 +27,7 @@ use tokio::time::Instant;
 
 use crate::directory::Channel;
 use crate::endpoint::Endpoint;
-use crate::json::{id, items};
+use crate::json::id;
 use crate::message::id_at;
 use crate::rest::Rest;
 use crate::shards::Shard;

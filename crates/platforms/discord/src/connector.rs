@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url, UserLists,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
+    UserLists,
 };
 use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use serde::Deserialize;
@@ -43,8 +44,8 @@ impl Connector for DiscordConnector {
             .default(true)
             .variable("DISCORD_AUTO_THREAD")
             .help("Whether a message in a channel gets a thread.");
-        let hermes = Hermes::new("channels")
-            .user_lists(UserLists::OwnAlone)
+        let hermes = HermesImport::new("channels")
+            .user_lists(UserLists::OwnElseGateway)
             .allowed_roles()
             .flag("auto_thread", "auto_thread");
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hashlink::LruCache;
-use lanegate_adapter::Failure;
+use lanegate_adapter::{Failure, items};
 use lanegate_core::{Account, ChatType, SessionSource};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use serenity::model::channel::ChannelType;
 use serenity::model::id::{ChannelId, GuildId, RoleId, UserId};
 
 use crate::endpoint::Endpoint;
-use crate::json::{id, items};
+use crate::json::id;
 use crate::rest::Rest;
 
 const MAX_ENTRIES: usize = 200_000;

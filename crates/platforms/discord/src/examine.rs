@@ -1,6 +1,6 @@
 //! The checks of `lanegate doctor`, which open no session.
 
-use lanegate_adapter::{Failure, excerpt};
+use lanegate_adapter::{Failure, excerpt, items};
 use lanegate_core::Finding;
 use serde_json::Value;
 use serenity::model::Permissions;
@@ -8,7 +8,7 @@ use serenity::model::application::ApplicationFlags;
 
 use crate::endpoint::Endpoint;
 use crate::errors::NO_INTENT;
-use crate::json::{id, items};
+use crate::json::id;
 use crate::rest::Rest;
 
 /// A verified application has the first flag, and any other has the second.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use lanegate_adapter::excerpt;
 use lanegate_adapter::reqwest::Method;
+use lanegate_adapter::{excerpt, items};
 use lanegate_core::{Account, Addressee, CommandInfo, Inbound, Inbox};
 use serde_json::{Value, json};
 use serenity::model::application::CommandOptionType;
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use crate::directory::Channel;
 use crate::endpoint::Endpoint;
-use crate::json::{id, items};
+use crate::json::id;
 use crate::rest::Rest;
 use crate::{Discord, format, send};
 

@@ -12,11 +12,6 @@ pub(crate) fn id<Id: FromStr>(value: &Value) -> Option<Id> {
     value.as_str()?.parse().ok()
 }
 
-/// The items of an array. Any other value has none.
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// A string that is not blank.
 pub(crate) fn words(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.trim().is_empty())

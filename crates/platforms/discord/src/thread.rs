@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use lanegate_adapter::Failure;
 use lanegate_adapter::reqwest::Method;
+use lanegate_adapter::{Failure, items};
 use lanegate_core::{FetchError, SessionSource, Thread, Threads, async_trait};
 use serde_json::Value;
 use serenity::model::id::{ChannelId, MessageId, UserId};
@@ -14,7 +14,7 @@ use crate::Discord;
 use crate::directory::Channel;
 use crate::endpoint::Endpoint;
 use crate::errors::{NOT_DISCORD, UNKNOWN_MESSAGE};
-use crate::json::{id, items};
+use crate::json::id;
 use crate::message::THREAD_STARTER;
 
 const PAGE_SIZE: usize = 100;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hashlink::LruCache;
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
 };
 use lanegate_core::Adapter;
 use parking_lot::Mutex;
@@ -68,14 +68,14 @@ impl Connector for MatrixConnector {
             .default(true)
             .variable("MATRIX_AUTO_THREAD")
             .help("Whether the bot answers a message in a room in a new thread.");
-        let hermes = Hermes::new("rooms")
+        let hermes = HermesImport::new("rooms")
             .credential("user_id", "user_id")
             .credential("homeserver", "homeserver")
             .credential("password", "password")
             .credential("access_token", "token")
             .credential("recovery_key", "recovery_key")
             .flag("auto_thread", "auto_thread")
-            .ids(|id| UserId::parse(id).is_ok() || RoomId::parse(id).is_ok());
+            .recognizes_ids(|id| UserId::parse(id).is_ok() || RoomId::parse(id).is_ok());
 
         Descriptor::new("matrix", "Matrix")
             .key(user_id)

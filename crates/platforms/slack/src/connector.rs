@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
 };
 use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use serde::Deserialize;
@@ -55,8 +55,8 @@ impl Connector for SlackConnector {
         let thread_dms = Key::flag("thread_dms")
             .default(true)
             .help("Whether a top-level message in a DM begins a thread.");
-        let hermes = Hermes::new("channels")
-            .ids(has_form_of_id)
+        let hermes = HermesImport::new("channels")
+            .recognizes_ids(has_form_of_id)
             .flag("reply_in_thread", "reply_in_thread")
             .flag("dm_top_level_threads_as_sessions", "thread_dms");
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lanegate_adapter::{Failure, FailureKind};
+use lanegate_adapter::{Failure, FailureKind, items};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::api::Api;
-use crate::json::{filled, items};
+use crate::json::filled;
 use crate::ts::Ts;
 
 const PAGE_SIZE: &str = "200";

@@ -8,15 +8,13 @@ pub(crate) const MAX_LENGTH: usize = 3000;
 /// `chat.update` refuses a text of more bytes than this, whatever its number of characters.
 const MAX_BYTES: usize = 4000;
 
-const MARKS: Marks = Marks {
-    bold: "*",
-    italic: "_",
-    struck: "~",
-    line_break: "\n",
-    escape,
-    escape_code: escape,
-    link: |text, url| format!("<{}|{text}>", escape(url).replace('|', "%7C")),
-};
+const MARKS: Marks = Marks::new("*", "_", "~", link)
+    .with_escape(escape)
+    .with_code_escape(escape);
+
+fn link(text: &str, url: &str) -> String {
+    format!("<{}|{text}>", escape(url).replace('|', "%7C"))
+}
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     let dialect = Dialect {

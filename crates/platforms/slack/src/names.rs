@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use hashlink::LruCache;
-use lanegate_adapter::excerpt;
+use lanegate_adapter::{excerpt, items};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use crate::api::Api;
-use crate::json::{filled, items};
+use crate::json::filled;
 
 const MAX_NAMES: usize = 5000;
 const MAX_NAME_CHARS: usize = 80;

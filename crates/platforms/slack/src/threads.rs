@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use lanegate_adapter::items;
 use lanegate_core::{FetchError, SessionSource, Thread, Threads, async_trait};
 use serde_json::Value;
 
 use crate::Slack;
 use crate::history::next_cursor;
-use crate::json::items;
 use crate::message::Converter;
 use crate::ts::Ts;
 

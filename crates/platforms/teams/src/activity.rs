@@ -1,5 +1,6 @@
 //! Reads an activity as a message, a press or a change.
 
+use lanegate_adapter::items;
 use lanegate_adapter::markup::is_quotation;
 use lanegate_core::{
     Account, Addressee, Attachment, Change, ChatType, Inbound, Part, Quote, SessionSource,
@@ -220,10 +221,6 @@ fn read_attachment(attachment: &Value) -> Option<Result<Attachment, &'static str
         None if content_type.contains(".card.") => Err("a card"),
         None => Err("a file that Teams does not give to bots"),
     })
-}
-
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn entities<'a>(activity: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanegate_adapter::HttpClient;
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
 };
 use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use serde::Deserialize;
@@ -75,11 +75,11 @@ impl Connector for TeamsConnector {
         let issuer = Key::url("issuer")
             .default("https://api.botframework.com")
             .help("The issuer of requests' tokens. Government clouds have another.");
-        let hermes = Hermes::new("channels")
+        let hermes = HermesImport::new("channels")
             .credential("client_id", "app_id")
             .credential("client_secret", "app_secret")
             .credential("tenant_id", "tenant_id")
-            .ids(|id| is_guid(id) || is_chat_id(id));
+            .recognizes_ids(|id| is_guid(id) || is_chat_id(id));
 
         Descriptor::new("teams", "Microsoft Teams")
             .key(app_id)

@@ -6,16 +6,11 @@ use lanegate_core::{Chunk, Reply};
 /// A message may have about 100 KB as UTF-16, and a card less. This leaves room for JSON's escapes.
 const MAX_LENGTH: usize = 12_000;
 
-const MARKS: Marks = Marks {
-    bold: "**",
-    italic: "*",
-    struck: "~~",
-    // Markdown joins lines that have no spaces at their ends.
-    line_break: "  \n",
-    escape,
-    escape_code: str::to_owned,
-    link,
-};
+/// Markdown joins lines that have no spaces at their ends.
+const LINE_BREAK: &str = "  \n";
+const MARKS: Marks = Marks::new("**", "*", "~~", link)
+    .with_line_break(LINE_BREAK)
+    .with_escape(escape);
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     if !reply.is_markdown() {
@@ -40,7 +35,7 @@ pub(crate) fn literal(text: &str) -> String {
         format!("{indent}{}{words}", if begins_block { "\\" } else { "" })
     };
     let lines: Vec<_> = text.lines().map(write_line).collect();
-    lines.join(MARKS.line_break)
+    lines.join(LINE_BREAK)
 }
 
 /// Teams reads HTML inside Markdown. In an address, a backslash would become a part of the link.

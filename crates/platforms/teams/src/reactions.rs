@@ -1,10 +1,10 @@
 //! Reactions, which Teams calls by name.
 
+use lanegate_adapter::items;
 use lanegate_adapter::reqwest::Method;
 use lanegate_core::{Change, Reactions, Route, SendError, async_trait};
 use serde_json::Value;
 
-use crate::activity::items;
 use crate::api::Api;
 
 const NAMES: [(&str, &str); 6] = [

@@ -48,9 +48,9 @@ impl Verifier {
     /// An error is the refusal to answer with.
     pub(crate) async fn check(&self, request: &Request) -> Result<(), Verdict> {
         let signed_url = self.check_token(request).await?;
-        let activity: Value = request
-            .json()
-            .map_err(|_| Verdict::bad_request("expected an activity"))?;
+        let activity: Value = request.json().map_err(|_| {
+            Verdict::bad_request("expected an activity in JSON, nested at most 127 levels deep")
+        })?;
         let service_url = activity["serviceUrl"].as_str().unwrap_or_default();
         if service_url.trim_end_matches('/') != signed_url.trim_end_matches('/') {
             return Err(Verdict::unauthorized("the token is for another serviceUrl"));

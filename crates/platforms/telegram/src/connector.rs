@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url, UserLists,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
+    UserLists,
 };
 use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use serde::Deserialize;
@@ -61,7 +62,7 @@ impl Connector for TelegramConnector {
             .help("A public URL that leads to the listener. With it, the bot does not poll.");
         let webhook_secret = Key::webhook_secret("webhook_secret")
             .help("A secret that Telegram sends with each update, to prove where it comes from.");
-        let hermes = Hermes::new("chats")
+        let hermes = HermesImport::new("chats")
             .user_lists(UserLists::VariableAndKey)
             .allowed_groups()
             .mention_optional()

@@ -60,6 +60,7 @@ impl Gatherer {
         let earlier_sizes = std::mem::take(&mut self.sizes);
         let mut selection = Selection::default();
         let mut waiting_senders = HashSet::new();
+        let mut held_ids = HashSet::new();
         let mut new_parts = Vec::new();
         for group in groups(&updates) {
             if let Some(patience) = group.patience()
@@ -80,14 +81,14 @@ impl Gatherer {
             }
             let members = group.updates.iter().copied();
             if waiting_senders.contains(&group.sender()) {
-                selection.held.extend(members.cloned());
-                continue;
+                held_ids.extend(members.map(id_of));
+            } else if group.can_have_parts() {
+                new_parts.extend(members.filter_map(part_name));
             }
-            if group.can_have_parts() {
-                new_parts.extend(members.clone().filter_map(part_name));
-            }
-            selection.ready.extend(members.cloned());
         }
+        (selection.held, selection.ready) = updates
+            .into_iter()
+            .partition(|update| held_ids.contains(&id_of(update)));
         selection.committed_parts = self.remember(new_parts);
         selection
     }
@@ -154,7 +155,7 @@ mod tests {
         updates.push(part(4, "a"));
         assert!(take_ready(&mut gatherer, &mut updates).is_empty());
         advance(SECOND).await;
-        assert_eq!(take_ready(&mut gatherer, &mut updates), [1, 4, 3]);
+        assert_eq!(take_ready(&mut gatherer, &mut updates), [1, 3, 4]);
     }
 
     #[tokio::test(start_paused = true)]

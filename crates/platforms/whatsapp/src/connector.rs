@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hashlink::LruCache;
 use lanegate_adapter::connector::{
-    BuildContext, ConfigError, Connector, Descriptor, Hermes, IdKind, Key, Secret, Url, UserLists,
+    BuildContext, ConfigError, Connector, Descriptor, HermesImport, IdKind, Key, Secret, Url,
+    UserLists,
 };
 use lanegate_core::{Account, Adapter, ChatType, SessionSource};
 use parking_lot::Mutex;
@@ -82,14 +83,14 @@ impl Connector for WhatsAppConnector {
         let list_label = Key::text("list_label")
             .default("Choose")
             .help("The button that opens a list of choices.");
-        let hermes = Hermes::new("chats")
-            .called("whatsapp_cloud")
+        let hermes = HermesImport::new("chats")
+            .named("whatsapp_cloud")
             .credential("phone_number_id", "phone_number_id")
             .credential("access_token", "token")
             .credential("app_secret", "app_secret")
             .credential("verify_token", "verify_token")
-            .user_lists(UserLists::OwnAlone)
-            .ids(|id| check_id(IdKind::User, id).is_ok());
+            .user_lists(UserLists::OwnElseGateway)
+            .recognizes_ids(|id| check_id(IdKind::User, id).is_ok());
 
         Descriptor::new("whatsapp", "WhatsApp")
             .key(phone_number_id)

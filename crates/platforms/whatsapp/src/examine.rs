@@ -2,14 +2,14 @@
 
 use std::time::UNIX_EPOCH;
 
-use lanegate_adapter::Failure;
+use lanegate_adapter::{Failure, items};
 use lanegate_core::Finding;
 use serde_json::Value;
 
 use crate::api::Api;
 use crate::connector::{Config, WHERE_ID_IS};
 use crate::errors::BAD_PARAMETER;
-use crate::json::{items, text};
+use crate::json::text;
 
 const MAX_ACCOUNTS: usize = 10;
 

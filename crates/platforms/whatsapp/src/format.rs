@@ -13,15 +13,7 @@ const SEE_ABOVE: &str = "👆";
 const MONOSPACE: &str = "```";
 
 /// WhatsApp has no way to escape a mark.
-const MARKS: Marks = Marks {
-    bold: "*",
-    italic: "_",
-    struck: "~",
-    line_break: "\n",
-    escape: str::to_owned,
-    escape_code: str::to_owned,
-    link,
-};
+const MARKS: Marks = Marks::new("*", "_", "~", link);
 
 pub(crate) fn render(reply: &Reply) -> Vec<Chunk> {
     let write = |spans: &[Span]| {

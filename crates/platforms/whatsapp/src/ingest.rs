@@ -1,13 +1,13 @@
 //! Goes through all that one request has brought.
 
-use lanegate_adapter::excerpt;
+use lanegate_adapter::{excerpt, items};
 use lanegate_core::{Batch, ChatType, Inbox, InboxError, SessionSource};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::WhatsApp;
 use crate::contacts::Ids;
-use crate::json::{items, text, time_of};
+use crate::json::{text, time_of};
 use crate::message::{self, Context};
 
 /// The fields that tell of restrictions and of refused templates.

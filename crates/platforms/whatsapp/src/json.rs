@@ -7,11 +7,6 @@ use serde_json::Value;
 /// The last second of the year 9999.
 const MAX_SECONDS: u64 = 253_402_300_799;
 
-/// The items of an array. Any other value has none.
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 /// A string that is not empty.
 pub(crate) fn text(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())

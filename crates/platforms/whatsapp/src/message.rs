@@ -1,11 +1,12 @@
 //! Reads one message of any kind.
 
+use lanegate_adapter::items;
 use lanegate_adapter::markup::is_quotation;
 use lanegate_core::{Addressee, Attachment, Change, ChatType, Inbound, Part, Quote, SessionSource};
 use serde_json::Value;
 
 use crate::contacts::Contact;
-use crate::json::{items, text, time_of};
+use crate::json::{text, time_of};
 
 const MAX_TOKEN_BYTES: usize = 16;
 

@@ -20,7 +20,7 @@ impl Webhook for WhatsApp {
         }
         match request.json::<Value>() {
             Ok(_) => Verdict::Accept,
-            Err(_) => Verdict::bad_request("expected JSON"),
+            Err(_) => Verdict::bad_request("expected JSON, nested at most 127 levels deep"),
         }
     }
 
@@ -30,7 +30,7 @@ impl Webhook for WhatsApp {
     }
 
     /// An app has one address for all its numbers.
-    fn also_takes(&self, request: &Request) -> bool {
+    fn is_addressed_by(&self, request: &Request) -> bool {
         let body = request.json().unwrap_or_default();
         changes(&body).any(|change| self.is_own(&change["value"]))
     }

@@ -5,10 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
-use lanegate_core::InboxId;
 use lanegate_metrics::HookName;
 use lanegate_pipeline::{LaneView, Services};
-use lanegate_store::{Filter, HookRuns, NodeListing, Store};
+use lanegate_store::{HookRuns, NodeListing};
 use lanegate_util::Millis;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -84,26 +83,17 @@ async fn lanes(services: &Services, nodes: &[NodeListing]) -> Result<Value> {
     let count: usize = nodes.iter().map(|node| node.lanes as usize).sum();
     let mut oldest = Vec::new();
     let mut asking = services.prompts.askers();
-    for (session_key, first, behind) in store.busy_lanes(ROWS).await? {
-        if !asking.contains(&first) && is_asking(store, first).await? {
-            asking.push(first);
+    for lane in store.busy_lanes(ROWS).await? {
+        if lane.is_asking && !asking.contains(&lane.first) {
+            asking.push(lane.first);
         }
         oldest.push(LaneView {
-            session_key,
-            first,
-            behind: behind as usize,
+            session_key: lane.key,
+            first: lane.first,
+            behind: lane.behind as usize,
         });
     }
     Ok(json!({ "count": count, "oldest": oldest, "asking": asking }))
-}
-
-async fn is_asking(store: &Store, id: InboxId) -> Result<bool> {
-    let filter = Filter {
-        inbox_id: Some(id),
-        ..Filter::default()
-    };
-    let found = store.explain(filter, 1).await?;
-    Ok(found.iter().any(|message| message.is_asking))
 }
 
 fn hook_view(services: &Services, runs: &HookRuns) -> Value {

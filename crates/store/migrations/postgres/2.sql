@@ -315,3 +315,17 @@ CREATE TABLE hook_runs (
     failed_in    BIGINT, -- the message of the last failure
     PRIMARY KEY (profile, plugin, hook)
 );
+
+-- Rises when one of the session's entries is changed or deleted, which makes a copy in memory invalid.
+ALTER TABLE sessions ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
+-- This can deadlock with a commit on another node. One of the two then runs again.
+CREATE FUNCTION revise_sessions() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE lanegate.sessions SET revision = revision + 1
+    WHERE id = ANY (ARRAY(SELECT DISTINCT session_id FROM changed));
+    RETURN NULL;
+END $$;
+CREATE TRIGGER revise_on_update AFTER UPDATE ON transcript REFERENCING OLD TABLE AS changed
+    FOR EACH STATEMENT EXECUTE FUNCTION revise_sessions();
+CREATE TRIGGER revise_on_delete AFTER DELETE ON transcript REFERENCING OLD TABLE AS changed
+    FOR EACH STATEMENT EXECUTE FUNCTION revise_sessions();

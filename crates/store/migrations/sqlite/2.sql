@@ -351,3 +351,14 @@ CREATE TABLE hook_runs (
     failed_in    INTEGER, -- the message of the last failure
     PRIMARY KEY (profile, plugin, hook)
 ) STRICT, WITHOUT ROWID;
+
+-- Rises when one of the session's entries is changed or deleted, which makes a copy in memory invalid.
+ALTER TABLE sessions ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+CREATE TRIGGER revise_on_update AFTER UPDATE ON transcript
+BEGIN
+    UPDATE sessions SET revision = revision + 1 WHERE id = old.session_id;
+END;
+CREATE TRIGGER revise_on_delete AFTER DELETE ON transcript
+BEGIN
+    UPDATE sessions SET revision = revision + 1 WHERE id = old.session_id;
+END;

@@ -12,6 +12,16 @@ use crate::db::{Connection, Row, chat_at};
 use crate::inbox::chat_moves;
 use crate::{Chat, ChatMove, Result, Scope, Store, prompts};
 
+#[derive(Debug, PartialEq, Eq)]
+pub struct BusyLane {
+    pub key: SessionKey,
+    pub first: InboxId,
+    /// How many messages wait behind the first.
+    pub behind: u32,
+    /// Whether the first one's turn waits for a person who has been asked.
+    pub is_asking: bool,
+}
+
 impl Store {
     /// Those of `chats` that belong to this node. A chat that has no node is placed first.
     pub async fn own_chats(&self, chats: Vec<Chat>) -> Result<Vec<Chat>> {
@@ -34,17 +44,19 @@ impl Store {
             .await
     }
 
-    /// The lanes, on all nodes, that have held a message for longest. Each comes with its first
-    /// message, and the number of messages behind that one.
-    pub async fn busy_lanes(&self, limit: u32) -> Result<Vec<(SessionKey, InboxId, u32)>> {
-        let sql = "SELECT lane, min(id), count(*) - 1 FROM inbox WHERE outcome IS NULL
-                   GROUP BY lane ORDER BY 2 LIMIT $1";
+    /// The lanes, on all nodes, that have held a message for longest.
+    pub async fn busy_lanes(&self, limit: u32) -> Result<Vec<BusyLane>> {
+        let sql = "SELECT busy.lane, id, behind, is_asking
+                   FROM (SELECT lane, min(id) AS id, count(*) - 1 AS behind
+                         FROM inbox WHERE outcome IS NULL GROUP BY lane ORDER BY 2 LIMIT $1) busy
+                   JOIN inbox USING (id) ORDER BY id";
         let read = |row: &Row| {
-            Ok((
-                SessionKey::new(row.get::<String>(0)?),
-                InboxId::new(row.get(1)?),
-                row.get(2)?,
-            ))
+            Ok(BusyLane {
+                key: SessionKey::new(row.get::<String>(0)?),
+                first: InboxId::new(row.get(1)?),
+                behind: row.get(2)?,
+                is_asking: row.get(3)?,
+            })
         };
         self.db.read(move |db| db.all(sql, [limit], read)).await
     }

@@ -230,6 +230,9 @@ fn record(db: &Connection, handoff: &Handoff, cause: Option<InboxId>, entry: &En
     let fresh = new_session(handoff.key.clone(), handoff.source.clone());
     let session = sessions::open_or(db, fresh)?;
     let now = Millis::now();
+    // This comes first, because it locks the session's row.
+    let sql = "UPDATE sessions SET last_active = $1 WHERE id = $2";
+    db.run(sql, (now.0, session.id.as_str()))?;
     let sql = "INSERT INTO transcript (session_id, user_id, role, at, content, context, handoff,
                                        inbox_id, is_note)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
@@ -245,9 +248,7 @@ fn record(db: &Connection, handoff: &Handoff, cause: Option<InboxId>, entry: &En
         // The person's own words always come with their context.
         entry.role() == Role::User && entry.context().is_none(),
     );
-    db.run(sql, params)?;
-    let sql = "UPDATE sessions SET last_active = $1 WHERE id = $2";
-    db.run(sql, (now.0, session.id.as_str()))
+    db.run(sql, params)
 }
 
 fn close(db: &Connection, open: &Handoff, by: &Actor) -> Result<bool> {

@@ -229,7 +229,12 @@ async fn a_node_reports_its_chats_lanes_and_health() {
     let first = InboxId::new(1);
     assert_eq!(
         store.busy_lanes(10).await.unwrap(),
-        [(SessionKey::new("1"), first, 1)]
+        [BusyLane {
+            key: SessionKey::new("1"),
+            first,
+            behind: 1,
+            is_asking: false
+        }]
     );
     assert!(
         !store

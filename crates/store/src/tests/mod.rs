@@ -14,6 +14,7 @@ mod records;
 mod send_order;
 mod sessions;
 mod state;
+mod tail;
 mod turns;
 
 use std::any::Any;

@@ -26,7 +26,7 @@ async fn a_summary_replaces_the_backlog_and_resets_the_briefing() {
         let entries = store.entries_between(id.clone(), backlog.after, backlog.before);
         let (last, _) = entries.await.unwrap().remove(0);
         store
-            .summarize(id.clone(), "short".into(), last)
+            .summarize(id.clone(), backlog.revision, "short".into(), last)
             .await
             .unwrap();
         assert_eq!(store.count_compaction(id.clone()).await.unwrap(), 1);
@@ -42,7 +42,7 @@ async fn a_session_is_found_by_its_key_its_chat_or_its_console() {
     for (store, _guard) in back_ends() {
         accept(&store, &[("1", "1", "a")]).await;
         let id = open_session(&store, source("1")).await;
-        let standing = store.standing(SessionKey::new("1"), Scope::gateway(), None);
+        let standing = store.standing(SessionKey::new("1"), Scope::gateway(), source("1"));
         assert_eq!(standing.await.unwrap().session.unwrap().id, id);
         let latest = store.latest_source(chat("1")).await.unwrap();
         assert_eq!(latest.unwrap().chat_id(), "1");

@@ -66,6 +66,7 @@ impl WebhookSender {
     }
 
     /// Waits until the gateway has answered every request.
+    #[doc(hidden)]
     pub async fn all_answered(&self) {
         let done = when(&self.queue, |queue| queue.requests.is_empty().then_some(()));
         patiently("the webhook to answer", done).await;
@@ -79,6 +80,7 @@ impl WebhookSender {
 
     /// Sets where the gateway listens, or `None` while it is down. The conformance suite does this
     /// itself.
+    #[doc(hidden)]
     pub fn set_address(&self, address: Option<SocketAddr>) {
         self.queue.send_modify(|queue| queue.address = address);
     }

@@ -103,6 +103,7 @@ impl FakeDiscord {
     }
 
     /// Has `user` open a thread for a message, and returns its id.
+    #[doc(hidden)]
     pub fn open_thread_for(&self, user: &str, message: &Value) -> String {
         let id = message["id"].as_str().expect("a message");
         let channel = message["channel_id"].as_str().expect("a message");
@@ -111,6 +112,7 @@ impl FakeDiscord {
     }
 
     /// Has `user` write a post in the forum, and returns its first message, which has its id.
+    #[doc(hidden)]
     pub fn write_post(&self, user: &str, title: &str, text: &str) -> Value {
         self.with_state(|discord| {
             let id = discord.next_id();
@@ -121,6 +123,7 @@ impl FakeDiscord {
     }
 
     /// Puts the bot into another server, from its next session on. Returns its text channel's id.
+    #[doc(hidden)]
     pub fn add_server(&self, id: &str) -> String {
         self.with_state(|discord| {
             let channel_id = discord.next_id();
@@ -138,16 +141,19 @@ impl FakeDiscord {
     }
 
     /// Takes the permission Read Message History from the bot, in all servers.
+    #[doc(hidden)]
     pub fn deny_history(&self) {
         self.with_state(|discord| discord.is_history_denied = true);
     }
 
     /// Makes the next download of a file fail with this HTTP status.
+    #[doc(hidden)]
     pub fn fail_next_download(&self, status: u16) {
         self.with_state(|discord| discord.download_fault = Some(status));
     }
 
     /// Makes the URLs of all files so far expire. A message that is fetched has new ones.
+    #[doc(hidden)]
     pub fn expire_files(&self) {
         self.with_state(|discord| {
             let old = format!("?hm={}&", discord.file_signature);
@@ -258,11 +264,13 @@ impl FakeDiscord {
     }
 
     /// Like [`cut`](Self::cut), for one shard alone.
+    #[doc(hidden)]
     pub fn cut_shard(&self, shard: u64, how: Cut) {
         self.with_state(|discord| discord.gateway.cut_shard(shard, how));
     }
 
     /// Requires this many shards, of which `max_concurrency` may identify in 5 seconds.
+    #[doc(hidden)]
     pub fn require_shards(&self, shards: u64, max_concurrency: u64) {
         let sharding = Sharding {
             shards,

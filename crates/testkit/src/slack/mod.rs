@@ -221,16 +221,19 @@ impl FakeSlack {
 
     /// Stops resending the envelopes that have not been acknowledged, as Slack does after about 5
     /// minutes. Their messages stay in the history.
+    #[doc(hidden)]
     pub fn stop_resending(&self) {
         self.with_state(|slack| slack.unacknowledged.clear());
     }
 
     /// Counts another program's socket for the app from now on.
-    pub fn connect_rival(&self) {
+    #[doc(hidden)]
+    pub fn add_foreign_socket(&self) {
         self.with_state(|slack| slack.connections += 1);
     }
 
     /// Ends every stream, as Slack does after about 5 minutes.
+    #[doc(hidden)]
     pub fn expire_streams(&self) {
         self.with_state(|slack| slack.messages.expire_streams());
     }

@@ -41,11 +41,13 @@ pub(super) struct Workspace {
 impl FakeSlack {
     /// Merges `fields` into what `users.info` says of a user, such as `is_bot` or `team_id`. By
     /// default a user is a person whose name is their id in lower case.
+    #[doc(hidden)]
     pub fn describe_user(&self, id: &str, fields: Value) {
         self.with_state(|slack| slack.workspace.users.insert(id.to_owned(), fields));
     }
 
     /// Adds a user group.
+    #[doc(hidden)]
     pub fn add_group(&self, id: &str, handle: &str) {
         let group = json!({ "id": id, "handle": handle });
         self.with_state(|slack| slack.workspace.groups.push(group));
@@ -53,6 +55,7 @@ impl FakeSlack {
 
     /// Like [`file`](Self::file), for a Slack Connect channel. The item has only an id, and
     /// `files.info` has the rest.
+    #[doc(hidden)]
     pub fn connect_file(&self, name: &str, media_type: &str, content: &[u8]) -> Value {
         let id = format!("F{}", self.next_ts().replace('.', ""));
         let file = self.file(name, media_type, content);
@@ -66,6 +69,7 @@ impl FakeSlack {
     }
 
     /// Takes a scope from the app. Until then it has all that the manifest lists.
+    #[doc(hidden)]
     pub fn revoke_scope(&self, scope: &str) {
         self.with_state(|slack| slack.workspace.revoked_scopes.insert(scope.to_owned()));
     }

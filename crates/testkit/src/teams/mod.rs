@@ -166,6 +166,7 @@ impl FakeTeams {
     }
 
     /// Replaces the key that signs with a new one.
+    #[doc(hidden)]
     pub fn rotate_key(&self) {
         change(&self.shared.state, |state| state.key_number += 1);
     }
@@ -192,6 +193,7 @@ impl FakeTeams {
     }
 
     /// Has a person accept or decline the file that a card offers.
+    #[doc(hidden)]
     pub fn answer_offer(&self, person: u8, card: &Posted, accepts: bool) {
         let offer = &card.request["attachments"][0];
         let value = if accepts {

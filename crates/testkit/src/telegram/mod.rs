@@ -209,11 +209,13 @@ impl FakeTelegram {
 
     /// Makes `sendMessageDraft` work. An answer in a DM then grows as a [draft](Self::draft), which
     /// is not among the [posted](Record::posted) messages.
+    #[doc(hidden)]
     pub fn enable_drafts(&self) {
         change(&self.shared.state, |telegram| telegram.has_drafts = true);
     }
 
     /// Makes `sendRichMessage` work. In the text of such a message, tabs divide a table's cells.
+    #[doc(hidden)]
     pub fn enable_rich_messages(&self) {
         change(&self.shared.state, |telegram| {
             telegram.has_rich_messages = true
@@ -222,6 +224,7 @@ impl FakeTelegram {
 
     /// Makes `getFile` answer with a path in `folder`, as a server in `--local` mode does. The path
     /// ends with the `file_id`, and the test must put the file there.
+    #[doc(hidden)]
     pub fn enable_local_mode(&self, folder: impl Into<PathBuf>) {
         change(&self.shared.state, |telegram| {
             telegram.local_files = Some(folder.into())
@@ -235,6 +238,7 @@ impl FakeTelegram {
     }
 
     /// Waits until `user` sees a draft that contains `text`.
+    #[doc(hidden)]
     pub async fn wait_for_draft(&self, user: i64, text: &str) {
         let shown = when(&self.shared.state, |telegram| {
             telegram.draft(user)?.text.contains(text).then_some(())
@@ -243,6 +247,7 @@ impl FakeTelegram {
     }
 
     /// `user` presses the stop button of the draft that they see.
+    #[doc(hidden)]
     pub fn stop_draft(&self, user: i64) {
         let draft = change(&self.shared.state, |telegram| {
             telegram.drafts.remove(&user.to_string())
@@ -265,6 +270,7 @@ impl FakeTelegram {
 
     /// Makes a poll that finds no update stay open past its timeout, until one comes. The gateway
     /// then goes on waiting for the rest of an album, however slow the test is.
+    #[doc(hidden)]
     pub fn stall_polls_when_empty(&self, stalls: bool) {
         change(&self.shared.state, |telegram| {
             telegram.stalls_empty_polls = stalls

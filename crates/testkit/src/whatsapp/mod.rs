@@ -158,6 +158,7 @@ impl FakeWhatsApp {
     }
 
     /// Has the owner answer a person in the Business app, and returns the message.
+    #[doc(hidden)]
     pub fn answer_by_hand(&self, person: &str, text: &str) -> Value {
         let echo = json!({
             "id": self.shared.next_id(),
@@ -173,7 +174,8 @@ impl FakeWhatsApp {
     }
 
     /// Stops the statuses that follow each send, so that a test can [`report`](Self::report) its own.
-    pub fn keep_silent(&self) {
+    #[doc(hidden)]
+    pub fn stop_statuses(&self) {
         change(&self.shared.state, |state| state.is_silent = true);
     }
 
@@ -184,11 +186,13 @@ impl FakeWhatsApp {
     }
 
     /// Makes it forget that a person has written, as if that was more than a day ago.
+    #[doc(hidden)]
     pub fn close_window(&self, person: &str) {
         change(&self.shared.state, |state| state.heard_at.remove(person));
     }
 
     /// Replaces the answer of a method that only reads, such as `debug_token`.
+    #[doc(hidden)]
     pub fn set_answer(&self, method: &str, answer: Value) {
         change(&self.shared.state, |state| {
             state.answers.insert(method.to_owned(), answer)

@@ -134,3 +134,16 @@ async fn a_flood_of_tool_calls_is_refused() {
         );
     }
 }
+
+#[tokio::test]
+async fn json_with_very_many_small_values_is_refused_before_it_is_read() {
+    let json = format!(r#"{{"x": [{}0]}}"#, r#"{"a":0},"#.repeat(150_000));
+    for body in [format!("data: {json}\n\n"), json] {
+        let mut harness = Harness::new(Provider::OpenAi).await;
+        harness.script([body.into_response()]);
+        assert_eq!(
+            harness.ask("hi").await.unwrap_err().to_string(),
+            "a piece of the answer has over 200000 JSON values"
+        );
+    }
+}

@@ -39,6 +39,8 @@ pub(super) enum SummaryError {
     TimedOut,
     #[error("more is left than {MAX_REQUESTS} requests can cover")]
     TooManyRequests,
+    #[error("a part of the transcript has been erased meanwhile")]
+    Outdated,
 }
 
 /// An entry as the model reads it, or the rest of one.
@@ -58,6 +60,8 @@ pub(super) struct Summarizer<'a> {
     /// The last entry that `summary` covers whole.
     read_to: i64,
     summary: Option<String>,
+    /// The session's revision, on which `summary` is based.
+    revision: i64,
     piece_chars: usize,
     /// The length to ask for. Twice as much is accepted.
     summary_chars: usize,
@@ -76,6 +80,7 @@ impl<'a> Summarizer<'a> {
             before: backlog.before,
             read_to: backlog.after,
             summary: backlog.summary,
+            revision: backlog.revision,
             piece_chars: host
                 .profile()
                 .history_chars
@@ -225,7 +230,7 @@ impl<'a> Summarizer<'a> {
     }
 
     /// Takes `piece` off what is pending, since `summary` now covers it.
-    async fn advance(&mut self, piece: &[String], summary: String) -> Result<(), StoreError> {
+    async fn advance(&mut self, piece: &[String], summary: String) -> Result<(), SummaryError> {
         let mut is_inside_line = false;
         for read in piece {
             let Some(line) = self.pending.pop_front() else {
@@ -252,11 +257,10 @@ impl<'a> Summarizer<'a> {
             .front()
             .is_none_or(|next| next.number > self.read_to);
         if covers_stored && !is_inside_line {
-            self.host
-                .services
-                .store
-                .summarize(self.host.session_id.clone(), summary.clone(), self.read_to)
-                .await?;
+            let store = &self.host.services.store;
+            let id = self.host.session_id.clone();
+            let stored = store.summarize(id, self.revision, summary.clone(), self.read_to);
+            self.revision = stored.await?.ok_or(SummaryError::Outdated)?;
             self.stored = Some(summary);
         }
         Ok(())

@@ -1,11 +1,12 @@
 //! Reads embeds, components and polls as lines of text.
 
+use lanegate_adapter::items;
 use lanegate_core::{Attachment, Part};
 use serde_json::Value;
 
 use super::files::{self, Origin};
 use super::names::Names;
-use crate::json::{items, words};
+use crate::json::words;
 
 // The types of the components that a message can have. The others appear only in forms.
 const ACTION_ROW: u64 = 1;

@@ -1,12 +1,12 @@
 //! All that one message shows. A forwarded or a quoted message is read in the same way.
 
-use lanegate_adapter::excerpt;
+use lanegate_adapter::{excerpt, items};
 use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::cards::Card;
 use super::files::{self, Origin};
-use crate::json::{items, words};
+use crate::json::words;
 
 const MAX_DESCRIPTION_CHARS: usize = 300;
 /// The fields that have no words to read, and what to call each.

@@ -12,6 +12,7 @@ mod tests;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use lanegate_adapter::items;
 use lanegate_adapter::markup::is_quotation;
 use lanegate_core::{Account, Addressee, ChatType, Inbound, Part, Quote};
 use serde_json::Value;
@@ -21,7 +22,7 @@ pub(crate) use self::files::Origin;
 pub(crate) use self::kinds::{REPLY, THREAD_STARTER};
 use self::names::Names;
 use crate::directory::{Channel, Directory, display_name};
-use crate::json::{id, items};
+use crate::json::id;
 
 /// Above its lowest 22 bits, an id holds the milliseconds since the start of 2015.
 const EPOCH: Duration = Duration::from_millis(1_420_070_400_000);

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
+use lanegate_adapter::items;
 use serde_json::Value;
 
 use crate::directory::{Channel, Directory, display_name};
-use crate::json::{items, words};
+use crate::json::words;
 
 /// The names that are known for one message. An id without a known name stays as it is.
 pub(super) struct Names<'a> {

@@ -2,14 +2,14 @@
 
 use std::time::SystemTime;
 
-use lanegate_adapter::excerpt;
+use lanegate_adapter::{excerpt, items};
 use lanegate_core::{AdapterError, Change, Inbound};
 use serde_json::{Value, json};
 
 use super::Session;
 use crate::directory::Channel;
 use crate::interaction::{self, Unacknowledged};
-use crate::json::{id, items};
+use crate::json::id;
 
 impl Session<'_> {
     pub(super) async fn dispatch(&mut self, name: &str, data: &Value) -> Result<(), AdapterError> {

@@ -1,10 +1,11 @@
 //! Reads a message's `attachments`, which are not files. Each is a shared or linked message, a
 //! pasted table, the preview of a link, or an app's card.
 
+use lanegate_adapter::items;
 use serde_json::Value;
 
 use super::{Kind, Piece, blocks, files};
-use crate::json::{filled, items};
+use crate::json::filled;
 
 /// The `fallback` of an attachment whose author has given none.
 const NO_FALLBACK: &str = "[no preview available]";

@@ -2,11 +2,12 @@
 //!
 //! They are described at <https://docs.slack.dev/reference/block-kit>.
 
+use lanegate_adapter::items;
 use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::{FILE_ID_PREFIX, Piece, rich_text};
-use crate::json::{filled, items};
+use crate::json::filled;
 use crate::mrkdwn::{escape, unescape};
 
 /// The fields in which a block or an element holds others, or words, in the order of display.

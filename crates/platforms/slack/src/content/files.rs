@@ -1,11 +1,12 @@
 //! Reads the description of a file. The file itself is downloaded later, once its sender is let in.
 
+use lanegate_adapter::items;
 use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::Piece;
 use super::blocks::{self, literal};
-use crate::json::{filled, items};
+use crate::json::filled;
 
 /// Begins the reference of a file whose address must be asked for. Other references are URLs.
 pub(crate) const FILE_ID_PREFIX: &str = "id:";

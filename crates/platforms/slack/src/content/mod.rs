@@ -11,12 +11,13 @@ mod rich_text;
 #[cfg(test)]
 mod tests;
 
+use lanegate_adapter::items;
 use lanegate_adapter::markup::is_quotation;
 use lanegate_core::{Attachment, Inbound, Part, SessionSource};
 use serde_json::Value;
 
 pub(crate) use self::files::{FILE_ID_PREFIX, download_url};
-use crate::json::{filled, items};
+use crate::json::filled;
 use crate::names::{Names, Subject};
 use crate::tags;
 

@@ -1,9 +1,10 @@
 //! Reads a `rich_text` block, which is what Slack's own editor writes.
 
+use lanegate_adapter::items;
 use serde_json::Value;
 
 use super::Piece;
-use crate::json::{filled, items};
+use crate::json::filled;
 use crate::mrkdwn::escape;
 use crate::tags;
 

@@ -1,11 +1,11 @@
 //! Reads what a message holds beside its text, such as a file, a place or a poll.
 
+use lanegate_adapter::items;
 use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::content::Content;
 use super::entities::Formatted;
-use super::items;
 
 /// The fields that hold an attachment. The first that is present counts, because an animation also
 /// has a `document`, and a venue also has a `location`.

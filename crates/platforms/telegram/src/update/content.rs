@@ -1,11 +1,12 @@
 //! Reads what one of Telegram's messages shows, whoever wrote it.
 
+use lanegate_adapter::items;
 use lanegate_core::Attachment;
 use serde_json::Value;
 
 use super::entities::Formatted;
 use super::wire::name_of;
-use super::{Me, attachment, items, rich};
+use super::{Me, attachment, rich};
 
 /// All that can be read of a message.
 #[derive(Default)]

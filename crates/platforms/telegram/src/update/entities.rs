@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use lanegate_adapter::items;
 use serde_json::Value;
 
-use super::items;
 use super::wire::name_of;
 
 /// A text and its entities, whose offsets and lengths count UTF-16 units.

@@ -8,17 +8,18 @@ use serde_json::Value;
 use super::content::{Content, add_addresses, add_line, origin_name};
 use super::entities::quoted;
 use super::group::separator_after;
-use super::wire::name_of;
-use super::{Me, Reason, mention, parse_message, quote, service, source};
+use super::wire::{Message, name_of};
+use super::{Me, Reason, mention, quote, service, source};
 
-/// Makes one message with the words and files of all `members`. The rest comes from `first`.
+/// Makes one message with the words and files of all `members`. The rest comes from `first`, of
+/// which `message` is the parsed form.
 pub(super) fn read(
     account: &Account,
     me: &Me,
+    message: &Message,
     first: &Value,
     members: &[&Value],
 ) -> Result<Inbound, Reason> {
-    let message = parse_message(first)?;
     if message.from.as_ref().is_some_and(|user| user.id == me.id) {
         return Err("the bot's own message".to_owned());
     }
@@ -37,7 +38,7 @@ pub(super) fn read(
         whole.add(me, member, content);
     }
 
-    let source = source(account, &message, first);
+    let source = source(account, message, first);
     let inbound = Inbound::new(source, message.message_id.to_string(), whole.full_text())
         .with_addressee(whole.addressee)
         .with_sent_at(UNIX_EPOCH + Duration::from_secs(message.date.into()))

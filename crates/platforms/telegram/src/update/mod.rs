@@ -15,7 +15,7 @@ mod wire;
 
 use std::time::SystemTime;
 
-use lanegate_adapter::excerpt;
+use lanegate_adapter::{excerpt, items};
 use lanegate_core::{Account, Addressee, Batch, Change, ChatType, Inbound, SessionSource};
 use serde::Deserialize;
 use serde_json::Value;
@@ -98,15 +98,16 @@ fn add_update(
     let body = body_of(update);
     match kind_of(update) {
         Some("message" | "channel_post") => {
-            if let Some((old, new)) = parse_message(body)?.migration() {
+            let message = parse_message(body)?;
+            if let Some((old, new)) = message.migration() {
                 batch.chat_moved(old.to_string(), new.to_string());
                 return Err(format!("group {old} became supergroup {new}"));
             }
-            batch.push(message::read(account, me, body, parts)?);
+            batch.push(message::read(account, me, &message, body, parts)?);
         }
         Some("edited_message" | "edited_channel_post") => {
             let event_id = format!("{id}:{}", body["edit_date"]);
-            let edit = message::read(account, me, body, parts)?
+            let edit = message::read(account, me, &parse_message(body)?, body, parts)?
                 .with_change(Change::Edited, &event_id)
                 .with_sent_at(SystemTime::now());
             batch.push(edit);
@@ -272,9 +273,4 @@ fn source(account: &Account, message: &Message, raw: &Value) -> SessionSource {
         source = source.with_user_name(author);
     }
     source
-}
-
-/// The items of an array. Any other value has none.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

@@ -1,10 +1,11 @@
 //! Reads the message that another one replies to.
 
+use lanegate_adapter::items;
 use lanegate_core::{Inbound, Part, Quote};
 use serde_json::Value;
 
 use super::content::{Content, add_addresses, add_line, origin_name};
-use super::{Me, items, parse_message};
+use super::{Me, parse_message};
 
 /// The message in the same chat that `raw` replies to.
 pub(super) fn replied_message(raw: &Value) -> Option<&Value> {

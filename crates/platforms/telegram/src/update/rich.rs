@@ -1,10 +1,11 @@
 //! Reads a rich message, which is a tree of blocks. The JSON parser bounds its depth.
 
+use lanegate_adapter::items;
 use serde_json::Value;
 
 use super::content::Content;
 use super::entities::{backticks, has_own_words, person_behind, quoted};
-use super::{Me, attachment, items};
+use super::{Me, attachment};
 
 /// The fields of a block that hold text.
 const TEXT_FIELDS: &[&str] = &[
