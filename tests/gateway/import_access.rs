@@ -221,3 +221,16 @@ async fn nothing_runs_while_a_limit_that_cannot_be_carried_is_unsettled() {
         assert_eq!(output.code, Some(0), "{settled}");
     }
 }
+
+#[tokio::test]
+async fn a_list_of_approved_hooks_that_cannot_be_read_approves_none() {
+    let yaml = "hooks: {pre_tool_call: [{command: /bin/true}]}";
+    let allowlist = ("shell-hooks-allowlist.json", r#"{"approvals": [],}"#);
+    let imported = imported(&[("config.yaml", yaml), (".env", TOKENS), allowlist]).await;
+    assert_eq!(imported.config["hooks"]["shell"], Value::Null);
+    assert!(
+        imported.report.contains("is not JSON"),
+        "{}",
+        imported.report
+    );
+}

@@ -195,3 +195,22 @@ agent: {disabled_toolsets: [mcp-banned]}
     assert!(report.contains("server partial is not carried"));
     assert!(report.contains("server old is not carried"));
 }
+
+#[tokio::test]
+async fn a_reset_is_carried_however_it_is_typed_or_else_is_reported() {
+    let typed =
+        with_keys("model: {default: m}\nsession_reset: {mode: Both, idle_minutes: 90.0}").await;
+    assert_eq!(
+        typed.config["sessions"],
+        json!({ "idle_expiry": "90m", "daily_reset": "04:00" })
+    );
+
+    let unclear =
+        with_keys("model: {default: m}\nsession_reset: {mode: idle, idle_minutes: n/a}").await;
+    assert_eq!(unclear.config["sessions"]["idle_expiry"], Value::Null);
+    assert!(
+        unclear.report.contains("idle_minutes"),
+        "{}",
+        unclear.report
+    );
+}

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lanegate_config::discover;
 use lanegate_dialects::{DIALECTS, Dialect, HookFile, State};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Plan;
 use crate::item::{Item, literal};
@@ -25,7 +25,7 @@ pub(crate) fn find(folder: &Path, plan: &mut Plan) {
         }
     }
 
-    let mut plugins = claude_plugins(folder);
+    let mut plugins = claude_plugins(plan, folder);
     plugins.extend(discover::entries(&folder.join(".gemini/extensions")).unwrap_or_default());
     // The folder may be a plugin itself.
     plugins.push(folder.to_owned());
@@ -93,9 +93,16 @@ fn add_as(path: &Path, dialect: &'static Dialect, plan: &mut Plan) {
 }
 
 /// The folders of the Claude Code plugins that are installed and enabled.
-fn claude_plugins(folder: &Path) -> Vec<PathBuf> {
-    let settings = read_json(&folder.join(".claude/settings.json"));
-    let installed = read_json(&folder.join(".claude/plugins/installed_plugins.json"));
+fn claude_plugins(plan: &mut Plan, folder: &Path) -> Vec<PathBuf> {
+    let mut read = |name| {
+        let path = folder.join(name);
+        read_json(&path).unwrap_or_else(|cause| {
+            plan.warn(&path, format!("{cause}, so no Claude Code plugin is found"));
+            Value::Null
+        })
+    };
+    let settings = read(".claude/settings.json");
+    let installed = read(".claude/plugins/installed_plugins.json");
     let mut folders = Vec::new();
     for (name, copies) in fields(&installed["plugins"]) {
         // The file has either a list of installed copies, or a single one.

@@ -5,11 +5,11 @@ use std::path::Path;
 use lanegate_hooks::text_file;
 use serde_json::Value;
 
-/// Reads an optional JSON file. Returns null if it is missing, unreadable or not JSON.
-pub(crate) fn read_json(path: &Path) -> Value {
-    match text_file::read(path) {
-        Ok(Some(text)) => serde_json::from_str(&text).unwrap_or_default(),
-        _ => Value::Null,
+/// Reads a JSON file, which is null if it is missing. An error is worded to follow the file's path.
+pub(crate) fn read_json(path: &Path) -> Result<Value, String> {
+    match text_file::read(path)? {
+        Some(text) => serde_json::from_str(&text).map_err(|error| format!("is not JSON: {error}")),
+        None => Ok(Value::Null),
     }
 }
 

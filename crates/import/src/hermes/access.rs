@@ -141,7 +141,8 @@ impl BotSettings<'_, '_> {
         let written = self.source.words(&setting);
         if self.hermes.user_lists != UserLists::VariableAndKey {
             let list = first_non_empty(in_variable, written);
-            let decides_alone = self.hermes.user_lists == UserLists::OwnAlone && list.is_some();
+            let decides_alone =
+                self.hermes.user_lists == UserLists::OwnElseGateway && list.is_some();
             return OwnUsers {
                 list,
                 decides_alone,

@@ -56,11 +56,13 @@ pub(super) fn carry(source: &mut Source) {
 
 fn carry_system_prompt(source: &mut Source) {
     let mut parts = Vec::new();
-    if let Ok(Some(soul)) = text_file::read(&source.folder.join("SOUL.md"))
-        && !soul.starts_with(DEFAULT_SOUL)
-        && !soul.trim().is_empty()
-    {
-        parts.push(soul.trim().to_owned());
+    let path = source.folder.join("SOUL.md");
+    match text_file::read(&path) {
+        Ok(Some(soul)) if !soul.starts_with(DEFAULT_SOUL) && !soul.trim().is_empty() => {
+            parts.push(soul.trim().replace("\r\n", "\n"));
+        }
+        Ok(_) => {}
+        Err(cause) => source.plan.warn(&path, cause),
     }
     if let Some(prompt) = scalar(&source.take("agent.system_prompt")) {
         parts.push(prompt);
@@ -103,16 +105,33 @@ fn carry_sessions(source: &mut Source) {
         let is_on = flag(&source.take_gateway(key));
         source.set("sessions", key, is_on);
     }
-    let reset = scalar(&source.take_gateway("session_reset.mode"));
-    let minutes = count(&source.take_gateway("session_reset.idle_minutes")).unwrap_or(1440);
-    if matches!(reset.as_deref(), Some("idle" | "both")) {
-        source.set("sessions", "idle_expiry", Some(format!("{minutes}m")));
+    carry_reset(source);
+}
+
+fn carry_reset(source: &mut Source) {
+    let mode = scalar(&source.take_gateway("session_reset.mode")).map(|mode| mode.to_lowercase());
+    let minutes = source.take_gateway("session_reset.idle_minutes");
+    let hour = source.take_gateway("session_reset.at_hour");
+    let (when_idle, daily) = match mode.as_deref() {
+        None | Some("none") => return,
+        Some("idle") => (true, false),
+        Some("daily") => (false, true),
+        Some("both") => (true, true),
+        Some(other) => return source.leave(format!("session_reset.mode: {other}")),
+    };
+    if when_idle {
+        let default = minutes.is_null().then_some(1440);
+        match count(&minutes).or(default) {
+            Some(minutes) => source.set("sessions", "idle_expiry", Some(format!("{minutes}m"))),
+            None => source.leave(format!("session_reset.idle_minutes: {minutes}")),
+        }
     }
-    let hour = scalar(&source.take_gateway("session_reset.at_hour"));
-    let hour = hour.and_then(|hour| hour.parse::<u8>().ok());
-    let hour = hour.filter(|hour| *hour < 24).unwrap_or(4);
-    if matches!(reset.as_deref(), Some("daily" | "both")) {
-        source.set("sessions", "daily_reset", Some(format!("{hour:02}:00")));
+    if daily {
+        let default = hour.is_null().then_some(4);
+        match whole_number(&hour).filter(|hour| *hour < 24).or(default) {
+            Some(hour) => source.set("sessions", "daily_reset", Some(format!("{hour:02}:00"))),
+            None => source.leave(format!("session_reset.at_hour: {hour}")),
+        }
     }
 }
 
@@ -130,9 +149,10 @@ fn carry_gateway(source: &mut Source) {
     }
 }
 
+fn whole_number(value: &Value) -> Option<u32> {
+    scalar(value)?.trim_end_matches(".0").parse().ok()
+}
+
 fn count(value: &Value) -> Option<u32> {
-    scalar(value)?
-        .parse()
-        .ok()
-        .filter(|count| (1..100_000_000).contains(count))
+    whole_number(value).filter(|count| (1..100_000_000).contains(count))
 }

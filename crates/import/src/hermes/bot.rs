@@ -1,6 +1,6 @@
 //! Translates one bot's settings from Hermes's names to Lanegate's.
 
-use lanegate_adapter::connector::Hermes;
+use lanegate_adapter::connector::HermesImport;
 use serde_json::Value;
 
 use super::source::Source;
@@ -10,7 +10,7 @@ use crate::values::{flag, scalar};
 pub(super) struct BotSettings<'a, 'b> {
     pub(super) source: &'a mut Source<'b>,
     pub(super) platform: &'static str,
-    pub(super) hermes: &'a Hermes,
+    pub(super) hermes: &'a HermesImport,
     /// The keys for the bot's table in Lanegate's config.
     pub(super) keys: Keys,
     /// The restrictions that could not be carried over. The bot must not run without them.

@@ -112,8 +112,21 @@ fn take_approvals(source: &mut Source) -> Option<Vec<Value>> {
     if accepts_all {
         return None;
     }
-    let allowlist = read_json(&source.folder.join("shell-hooks-allowlist.json"));
-    allowlist["approvals"].as_array().cloned()
+    let path = source.folder.join("shell-hooks-allowlist.json");
+    match read_json(&path) {
+        Ok(Value::Null) => None,
+        Ok(allowlist) => Some(
+            allowlist["approvals"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default(),
+        ),
+        Err(cause) => {
+            let what = format!("{cause}, so no shell hook counts as approved");
+            source.plan.warn(&path, what);
+            Some(Vec::new())
+        }
+    }
 }
 
 fn is_approved(approvals: Option<&[Value]>, event: &str, entry: &Value) -> bool {
