@@ -49,7 +49,8 @@ impl GuardFile {
         };
         match (dialect, fail_closed) {
             ("claude" | "codex", true) => handler["onFailure"] = json!("block"),
-            ("cursor", true) => handler["failClosed"] = json!(true),
+            // As a person might type it.
+            ("cursor", true) => handler["failclosed"] = json!("True"),
             _ => {}
         }
         let (stem, content) = match dialect {

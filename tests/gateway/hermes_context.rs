@@ -356,3 +356,24 @@ def register(ctx):
         "the gateway can run"
     );
 }
+
+#[tokio::test]
+async fn a_value_that_is_nested_too_deeply_fails_its_call_at_once() {
+    let world = World::new(ENABLED).await;
+    let plugin = r#"
+import json
+
+def register(ctx):
+    def deep(args):
+        try:
+            ctx.set_timer("deep", after=999, value=json.loads("[" * 200 + "]" * 200))
+        except Exception as error:
+            return str(error)
+
+    ctx.register_command("deep", deep)
+"#;
+    world.plugin("p", plugin);
+    let _gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "/deep")).await;
+    assert_contains_all(&world.texts_in(USER)[0], &["127 levels"]);
+}

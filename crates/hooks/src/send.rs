@@ -52,7 +52,7 @@ impl Registry {
                 route,
                 kind,
             };
-            match filter.judge_reply(reply.clone()).await {
+            match Box::pin(filter.judge_reply(reply.clone())).await {
                 Ok(Some(judged)) => reply = judged,
                 Ok(None) => return Filtered::Dropped,
                 Err(HookFailed { denies: false, .. }) => {}

@@ -1,7 +1,7 @@
 //! Plugins' skills, and the two tools with which the model finds and reads them.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use lanegate_core::registered::Skill;
@@ -10,7 +10,7 @@ use lanegate_util::did_you_mean;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use crate::Registry;
+use crate::{Registry, text_file};
 
 const LIST: &str = "skills_list";
 const VIEW: &str = "skill_view";
@@ -136,7 +136,8 @@ fn read(path: &Path) -> io::Result<String> {
     if !metadata.is_file() || metadata.len() > MAX_BYTES {
         return Err(io::Error::other("it is not a file of up to 256 KiB"));
     }
-    io::read_to_string(File::open(path)?.take(MAX_BYTES))
+    let text = text_file::read(path).map_err(io::Error::other)?;
+    Ok(text.unwrap_or_default())
 }
 
 fn linked_files(folder: &Path) -> Vec<String> {

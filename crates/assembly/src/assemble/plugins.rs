@@ -166,7 +166,17 @@ fn not_found(config: &Config, sections: &Sections, name: &str, available: &[Avai
         }
     }
     let folder = discover::profile_folder(&config.home, sections.name).join("plugins");
-    let hint = did_you_mean(name, available.iter().map(Available::name));
+    let mut hint = did_you_mean(name, available.iter().map(Available::name));
+    for plugin in available {
+        if let Available::InFolder(found) = plugin
+            && let Some(defect) = &found.defect
+        {
+            hint += &format!(
+                ". It may be `{}`, which cannot be read: {defect}",
+                found.name
+            );
+        }
+    }
     format!(
         "there is no plugin `{name}` in this program, in {} or among the packages of plugins.python{hint}",
         folder.display()

@@ -157,7 +157,19 @@ impl Handler {
     }
 
     pub(super) fn says_fail_closed(&self) -> bool {
-        self.is_on("failClosed") || self.option("onFailure").is_some_and(|word| word == "block")
+        self.says("failClosed", "true") || self.says("onFailure", "block")
+    }
+
+    /// Whether an option has this value, in any letter case and with or without quotes. A slip in
+    /// typing must not leave a guard open.
+    fn says(&self, key: &str, word: &str) -> bool {
+        let mut fields = self.definition.handler.as_object().into_iter().flatten();
+        self.dialect.has_option(key)
+            && fields.any(|(name, value)| {
+                let value = value.to_string();
+                let value = value.trim_matches(['"', ' ']);
+                name.eq_ignore_ascii_case(key) && value.eq_ignore_ascii_case(word)
+            })
     }
 
     /// How many times in a row it may send the agent back to work.

@@ -20,6 +20,7 @@ from .llm import Llm
 from .registered import Callback, CliCommand, Command, Handler, Registered, Registration, Tool
 from .remote import Remote
 from .settings import Settings
+from .skills import description_of
 from .unsupported import explain
 
 MAX_SECTION_CHARS = 4000
@@ -123,8 +124,7 @@ class PluginContext(Remote):
             file /= "SKILL.md"
         if not file.is_file():
             return self._register_inactive(f"register_skill({name}) without its file")
-        own = re.search(r"^description:\s*(\w.*|\".*\")$", file.read_text("utf-8-sig", "replace"), re.MULTILINE)
-        description = description or (own[1].strip('"') if own else "")
+        description = description or description_of(file)
         self._registered.skills[name] = {"name": name, "path": file, "description": description}
         return Registration(lambda: self._registered.skills.pop(name, None))
 

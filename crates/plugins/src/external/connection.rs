@@ -8,6 +8,7 @@ use std::time::Duration;
 use lanegate_core::HookResult;
 use lanegate_hooks::{CallError, Death};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -145,7 +146,9 @@ impl Connection {
         let mut requests = JoinSet::new();
         while let Some(line) = next_line(&mut reader, MAX_FRAME_BYTES).await {
             let Some(message) = parse_message(&line) else {
-                output_log.log(&line);
+                if !self.refuse_unreadable(&line) {
+                    output_log.log(&line);
+                }
                 continue;
             };
             match message["method"].as_str().map(str::to_owned) {
@@ -153,6 +156,32 @@ impl Connection {
                 None => self.deliver_answer(message),
             }
         }
+    }
+
+    /// Fails the call that a message belongs to, if only its envelope can be read, as when it is
+    /// nested too deeply. Returns false if the line is no message at all.
+    fn refuse_unreadable(&self, line: &[u8]) -> bool {
+        const UNREADABLE: &str =
+            "the message is nested over 127 levels deep, or has an invalid number or text";
+
+        #[derive(Deserialize)]
+        struct Envelope {
+            jsonrpc: String,
+            id: Value,
+            method: Option<String>,
+        }
+
+        let envelope = serde_json::from_slice::<Envelope>(line).ok();
+        let Some(envelope) = envelope.filter(|envelope| envelope.jsonrpc == "2.0") else {
+            return false;
+        };
+        let refusal = response(&envelope.id, Err(UNREADABLE.into()));
+        if envelope.method.is_some() {
+            let _ = self.outgoing.try_send(refusal);
+        } else {
+            self.deliver_answer(refusal);
+        }
+        true
     }
 
     /// Serves one of the plugin's requests in a new task, unless too many are running.

@@ -38,6 +38,7 @@ const MODULES: &[(&str, &str)] = &[
     host_module!("runner"),
     host_module!("runtime"),
     host_module!("settings"),
+    host_module!("skills"),
     host_module!("terminal"),
     host_module!("unsupported"),
     host_module!("workspace"),
