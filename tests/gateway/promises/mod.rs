@@ -1,5 +1,6 @@
 //! The two promises to users: programs keep working, and stored data opens. `tests/promises` holds what is promised.
 
+mod format_2;
 mod stored;
 mod surface;
 

@@ -9,14 +9,14 @@ use crate::support::eventually;
 use crate::world::{OTHER, USER, World};
 
 /// Paired, and in no allowlist.
-const PAIRED: i64 = 6666;
+pub(super) const PAIRED: i64 = 6666;
 const PLUGIN: &str = r#"
 def register(ctx):
     ctx.register_command("kept", lambda args: f"Kept: {ctx.state.get('note')}, {ctx.state.get('count')}.")
 "#;
 
 fn stored(name: &str) -> String {
-    std::fs::read_to_string(promised(&format!("format-1/{name}"))).unwrap()
+    std::fs::read_to_string(promised(name)).unwrap()
 }
 
 /// A later release may say more.
@@ -42,12 +42,18 @@ async fn home(store: &str) -> World {
     world
 }
 
-async fn opens_whole(world: World) {
-    let listings: serde_json::Map<_, _> = serde_json::from_str(&stored("listings.json")).unwrap();
+/// Checks that the commands list all that they listed when the home in `folder` was stored.
+pub(super) async fn lists_the_same(world: &World, folder: &str) {
+    let listings = stored(&format!("{folder}/listings.json"));
+    let listings: serde_json::Map<_, _> = serde_json::from_str(&listings).unwrap();
     for (command, then) in listings {
         let today = world.json(&Vec::from_iter(command.split(' '))).await;
         assert!(covers(&today, &then), "{command}: {today:#}");
     }
+}
+
+async fn opens_whole(world: World) {
+    lists_the_same(&world, "format-1").await;
 
     let (_gateway, telegram) = (world.run(), &world.telegram);
     let say = |user, id: i64, text| telegram.say_with(user, text, json!({ "message_id": id }));
@@ -77,7 +83,7 @@ async fn a_home_of_format_1_opens_whole_on_sqlite() {
     let world = home("").await;
     rusqlite::Connection::open(world.path("lanegate.db"))
         .unwrap()
-        .execute_batch(&stored("sqlite.sql"))
+        .execute_batch(&stored("format-1/sqlite.sql"))
         .unwrap();
     opens_whole(world).await;
 }
@@ -88,6 +94,6 @@ async fn a_home_of_format_1_opens_whole_on_postgresql() {
     let Some(database) = lanegate_test_support::Postgres::start() else {
         return;
     };
-    database.sql(&stored("postgres.sql"));
+    database.sql(&stored("format-1/postgres.sql"));
     opens_whole(home(&format!("store.url = '{}'", database.url())).await).await;
 }
