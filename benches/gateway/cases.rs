@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use lanegate_test_support::Postgres;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::gateway::{Cost, Gateway, QUESTION};
@@ -51,7 +52,10 @@ pub(crate) async fn restart() -> Result {
 
 /// The time to an answer when the gateway has nothing else to do.
 pub(crate) async fn latency() -> Result {
-    let gateway = Gateway::start("").await?;
+    print_latency(&Gateway::start("").await?).await
+}
+
+async fn print_latency(gateway: &Gateway) -> Result {
     let mut times = Vec::new();
     for number in 0..100 {
         sleep(Duration::from_millis(50)).await;
@@ -100,15 +104,30 @@ pub(crate) async fn history() -> Result {
 
 /// Throughput and latency with many chats at once.
 pub(crate) async fn load() -> Result {
-    let gateway = Gateway::start("").await?;
+    print_load(&Gateway::start("").await?, 2000).await
+}
+
+async fn print_load(gateway: &Gateway, conversations: u64) -> Result {
     let cost = gateway
-        .converse(2000, 10, |number| FIRST_CHAT + number)
+        .converse(conversations, 10, |number| FIRST_CHAT + number)
         .await?;
     println!(
         "  50 chats at once: {cost}, {:.1} MiB",
         gateway.resident_mib()?
     );
     Ok(())
+}
+
+/// Latency and throughput of one node, with a PostgreSQL server on this machine.
+pub(crate) async fn postgres() -> Result {
+    let Some(server) = Postgres::start() else {
+        return Ok(());
+    };
+    // This is the server's default, which the tests lower.
+    server.restart("-c shared_buffers=128MB");
+    let gateway = Gateway::start(&format!("store.url = '{}'", server.url())).await?;
+    print_latency(&gateway).await?;
+    print_load(&gateway, 600).await
 }
 
 /// Whether a turn costs more when more sessions are stored. Each turn goes to a different session,

@@ -14,11 +14,12 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 11] = [
+const DEFAULT_CASES: [&str; 12] = [
     "restart",
     "latency",
     "load",
     "history",
+    "postgres",
     "layers",
     "sessions",
     "waiting",
@@ -46,6 +47,7 @@ async fn main() -> Result {
             "latency" => cases::latency().await?,
             "history" => cases::history().await?,
             "load" => cases::load().await?,
+            "postgres" => cases::postgres().await?,
             "layers" => layers::report().await?,
             "sessions" => cases::sessions().await?,
             "waiting" => cases::waiting().await?,
