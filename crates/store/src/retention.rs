@@ -173,6 +173,7 @@ impl Store {
 
     /// Deletes what has expired. Pending messages, undelivered sends and transcripts stay.
     pub async fn prune(&self, now: Millis) -> Result<()> {
+        // A reader's thread frees them, because that would block the runtime.
         let tails = self.tails.clone();
         let clear = move |_: &Connection| {
             tails.clear();

@@ -4,7 +4,7 @@ use lanegate_core::{Ending, ToolSpec};
 use serde_json::{Value, json};
 
 use super::json::{
-    append, count, field, into_object, into_objects, is_too_dense, list, push_call, take, text,
+    append, count, field, into_object, into_objects, list, parse_arguments, push_call, take, text,
     update, with,
 };
 use super::{Body, Completion, Partial, Request, Tokens, Wire, Written};
@@ -107,8 +107,7 @@ impl Wire for Anthropic {
         for block in &mut items {
             block.remove("index");
             if let Some(input) = block.remove("partial_json").filter(|json| json != "") {
-                let json = Some(text(&input)).filter(|json| !is_too_dense(json));
-                let parsed = json.and_then(|json| serde_json::from_str(json).ok());
+                let parsed = parse_arguments(text(&input));
                 block.insert("input".to_owned(), parsed.unwrap_or(input));
             }
         }

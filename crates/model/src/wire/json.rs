@@ -18,6 +18,14 @@ pub(crate) fn is_too_dense(json: &str) -> bool {
     json.len() > MAX_VALUES && json.matches(['{', '[', ',']).count() > MAX_VALUES
 }
 
+/// Reads a call's arguments from their text, unless that is not JSON or is [too dense](is_too_dense).
+pub(super) fn parse_arguments(json: &str) -> Option<Value> {
+    if is_too_dense(json) {
+        return None;
+    }
+    serde_json::from_str(json).ok()
+}
+
 pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -144,8 +152,7 @@ pub(super) fn push_call(calls: &mut Vec<Call>, id: &Value, name: &Value, args: &
     };
     let args = match args {
         Value::String(json) if json.trim().is_empty() => Value::Null,
-        Value::String(json) if is_too_dense(json) => args.clone(),
-        Value::String(json) => serde_json::from_str(json).unwrap_or_else(|_| args.clone()),
+        Value::String(json) => parse_arguments(json).unwrap_or_else(|| args.clone()),
         other => other.clone(),
     };
     let args = if args.is_null() {

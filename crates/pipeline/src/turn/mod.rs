@@ -195,7 +195,7 @@ async fn run_rounds(
             said: vec![said.clone()],
             ..Moment::at(Point::Stop, Cause::Unknown, said.content())
         };
-        let Some(more) = Box::pin(host.next_message(moment)).await else {
+        let Some(more) = host.next_message(moment).await else {
             return Ok(answer.with_usage(usage));
         };
         prompt = Entry::new(Role::User, more);
