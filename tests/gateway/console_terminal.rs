@@ -48,24 +48,30 @@ impl Terminal {
         Some(terminal)
     }
 
+    /// Types once the editor reads again. Between two lines, the terminal would take the keys itself.
     async fn press(&mut self, keys: &str) {
+        self.read_until("the editor", vt100::Screen::bracketed_paste)
+            .await;
         let input = self.child.stdin.as_mut().unwrap();
         input.write_all(keys.as_bytes()).await.unwrap();
     }
 
     /// Waits for a text, and returns the whole screen.
     async fn shows(&mut self, text: &str) -> String {
-        loop {
+        self.read_until(text, |screen| screen.contents().contains(text))
+            .await;
+        self.screen.screen().contents()
+    }
+
+    async fn read_until(&mut self, what: &str, is_there: impl Fn(&vt100::Screen) -> bool) {
+        while !is_there(self.screen.screen()) {
             let shown = self.screen.screen().contents();
-            if shown.contains(text) {
-                return shown;
-            }
             let mut chunk = Vec::new();
             let read = self.child.stdout.as_mut().unwrap().read_buf(&mut chunk);
-            let size = patiently(&format!("{text:?} in:\n{shown}"), read)
+            let size = patiently(&format!("{what:?} in:\n{shown}"), read)
                 .await
                 .unwrap();
-            assert!(size > 0, "it has ended without {text:?}:\n{shown}");
+            assert!(size > 0, "it has ended without {what:?}:\n{shown}");
             self.screen.process(&chunk);
             self.output.extend(chunk);
         }

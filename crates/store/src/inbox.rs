@@ -200,16 +200,25 @@ impl Store {
             .await
     }
 
+    /// Whether the scope has a message without an outcome.
+    pub async fn has_unfinished(&self, scope: Scope) -> Result<bool> {
+        self.db.read(move |db| has_unfinished(db, &scope)).await
+    }
+
     /// Whether the scope has an unfinished message, or a send that is due by `due_by`.
     pub async fn has_work(&self, scope: Scope, due_by: Millis) -> Result<bool> {
         self.db
             .read(move |db| {
-                let sql = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL";
-                Ok(db.exists(sql, [scope.as_str()])?
+                Ok(has_unfinished(db, &scope)?
                     || !crate::outbox::due_chats(db, &scope, due_by)?.is_empty())
             })
             .await
     }
+}
+
+fn has_unfinished(db: &Connection, scope: &Scope) -> Result<bool> {
+    let sql = "SELECT 1 FROM inbox WHERE scope = $1 AND outcome IS NULL";
+    db.exists(sql, [scope.as_str()])
 }
 
 /// Stores a batch. Gives the number of new messages, and the nodes that are to run them.

@@ -15,7 +15,7 @@ use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{ColorMode, CompletionType, Config, Context};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::Screen;
@@ -68,27 +68,18 @@ impl Editor {
         screen.set_printer(Some(Box::new(printer)));
 
         let (sender, receiver) = mpsc::channel(1);
-        let mut keyboard = Keyboard {
+        let keyboard = Keyboard {
             readline,
-            screen,
+            screen: screen.clone(),
             history: home.join(HISTORY_FILE),
             secrets,
+            is_closed: editor.is_closed.clone(),
         };
-        let is_closed = editor.is_closed.clone();
         std::thread::spawn(move || {
-            // There is no history yet in a new home.
-            let _ = keyboard.readline.load_history(&keyboard.history);
-            while !is_closed.load(Ordering::Relaxed)
-                && let Some(typed) = keyboard.next()
-            {
-                let is_last =
-                    matches!(&typed, Typed::Line(line) if matches!(line.trim(), "/exit" | "/quit"));
-                if sender.blocking_send(Ok(typed)).is_err() || is_last {
-                    break;
-                }
-            }
-            keyboard.screen.set_printer(None);
-            keyboard.screen.give_password(String::new());
+            // This drops the editor, which frees a print that waits for it and holds the printer.
+            keyboard.send_lines(&sender);
+            screen.set_printer(None);
+            screen.give_password(String::new());
         });
         Ok((editor, receiver))
     }
@@ -121,17 +112,42 @@ struct Keyboard {
     screen: Arc<Screen>,
     history: PathBuf,
     secrets: Secrets,
+    is_closed: Arc<AtomicBool>,
 }
 
 impl Keyboard {
-    /// Returns `None` at the end of the input.
-    fn next(&mut self) -> Option<Typed> {
+    /// Passes on what is typed, until the input ends or the console leaves.
+    fn send_lines(mut self, console: &mpsc::Sender<Result<Typed>>) {
+        // There is no history yet in a new home.
+        let _ = self.readline.load_history(&self.history);
+        while !self.is_closed.load(Ordering::Relaxed) {
+            match self.read_message() {
+                Ok(line) => {
+                    let is_last = matches!(line.trim(), "/exit" | "/quit");
+                    if console.blocking_send(Ok(Typed::Line(line))).is_err() || is_last {
+                        return;
+                    }
+                }
+                Err(ReadlineError::Interrupted) => {
+                    let (go_on, decision) = oneshot::channel();
+                    let interrupt = Ok(Typed::Interrupt { go_on });
+                    if console.blocking_send(interrupt).is_err()
+                        || decision.blocking_recv().is_err()
+                    {
+                        return;
+                    }
+                }
+                Err(_) => return,
+            }
+        }
+    }
+
+    /// Reads the next line that is neither a password nor too long.
+    fn read_message(&mut self) -> rustyline::Result<String> {
         loop {
             let line = match self.readline.readline("> ") {
-                Ok(line) => line,
                 Err(ReadlineError::Interrupted) if self.screen.wants_password() => String::new(),
-                Err(ReadlineError::Interrupted) => return Some(Typed::Interrupt),
-                Err(_) => return None,
+                other => other?,
             };
             if self.screen.wants_password() {
                 self.screen.give_password(line);
@@ -140,7 +156,7 @@ impl Keyboard {
                     .show_notice("That is over the limit of 1 MiB, and was not sent.");
             } else {
                 self.remember(&line);
-                return Some(Typed::Line(line.replace("\\\n", "\n")));
+                return Ok(line.replace("\\\n", "\n"));
             }
         }
     }

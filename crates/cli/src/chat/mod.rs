@@ -22,7 +22,7 @@ use lanegate_assembly::{Extensions, Running};
 use lanegate_core::{Attachment, Inbound, Inbox, Outcome, Platform, Route};
 use lanegate_pipeline::command_names;
 use lanegate_store::{DeliveryState, Scope};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tracing::Level;
 
 use self::chats::{new_chat, resume_chat};
@@ -38,8 +38,11 @@ const MAX_LISTED_SENDS: u32 = 10_000;
 /// What the person does at the keyboard. The input ends with the channel.
 enum Typed {
     Line(String),
-    /// Ctrl-C, which the line editor reads as a key.
-    Interrupt,
+    /// Ctrl-C, which the line editor reads as a key. The editor goes on only when it is told to,
+    /// because it would otherwise take the terminal again while the console leaves.
+    Interrupt {
+        go_on: oneshot::Sender<()>,
+    },
 }
 
 type Lines = mpsc::Receiver<Result<Typed>>;
@@ -243,7 +246,8 @@ impl Chat<'_> {
     async fn interpret(&self, typed: Typed, signals: &mut Signals) -> Result<Input> {
         match typed {
             Typed::Line(line) => Ok(Input::Line(line)),
-            Typed::Interrupt if self.running.runtime.has_work().await? => {
+            Typed::Interrupt { go_on } if self.has_turn().await? => {
+                let _ = go_on.send(());
                 let stop = self.stop_turn(Stop::Interrupt, signals).await?;
                 Ok(if self.ends_chat(stop) {
                     Input::End
@@ -251,7 +255,7 @@ impl Chat<'_> {
                     Input::TurnStopped
                 })
             }
-            Typed::Interrupt => Ok(Input::End),
+            Typed::Interrupt { .. } => Ok(Input::End),
         }
     }
 
@@ -284,7 +288,7 @@ impl Chat<'_> {
     }
 
     async fn leave(&self, signals: &mut Signals) -> Result<()> {
-        if self.running.runtime.has_work().await? {
+        if self.has_turn().await? {
             self.send("/stop").await?;
             self.wait(signals).await?;
         }
@@ -337,6 +341,12 @@ impl Chat<'_> {
             message = message.with_attachment(attachment);
         }
         Ok(self.inbox.accept(message).await?)
+    }
+
+    /// Whether there is a turn to stop. An answer that is being shown has none any more.
+    async fn has_turn(&self) -> Result<bool> {
+        let store = self.running.runtime.store();
+        Ok(store.has_unfinished(Scope::console(&self.chat_id)).await?)
     }
 
     fn has_open_prompt(&self) -> bool {
