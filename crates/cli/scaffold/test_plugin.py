@@ -1,4 +1,4 @@
-"""Run with `pytest`. Lanegate's docs/plugin-tests.md says how to install the `gateway` fixture, and what it can do."""
+"""Run with `pytest`. Lanegate's docs/plugins.md says how to install the `gateway` fixture, and what it can do."""
 
 from lanegate.testing import Gateway
 

@@ -1,4 +1,4 @@
-"""The `gateway` fixture keeps the promises of docs/plugin-tests.md."""
+"""The `gateway` fixture keeps the promises of docs/plugins.md."""
 
 import os
 import textwrap
