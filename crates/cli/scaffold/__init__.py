@@ -1,4 +1,4 @@
-"""PLUGIN_NAME. Lanegate's docs/payloads.md lists what each hook is given and may return."""
+"""PLUGIN_NAME. Lanegate's docs/hooks.md lists what each hook is given and may return."""
 
 from __future__ import annotations
 

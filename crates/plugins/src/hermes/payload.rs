@@ -1,4 +1,4 @@
-//! What each event looks like as JSON. `docs/payloads.md` lists the keys, and which of them Hermes
+//! What each event looks like as JSON. `docs/hooks.md` lists the keys, and which of them Hermes
 //! lacks.
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -1,4 +1,4 @@
-//! What the events inside a turn look like as JSON. `docs/payloads.md` lists the keys.
+//! What the events inside a turn look like as JSON. `docs/hooks.md` lists the keys.
 
 use lanegate_core::{
     ApiCall, ApiFailure, ApiReply, Detail, Entry, HumanInput, LlmCall, Role, Streamed, Subagent,
