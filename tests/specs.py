@@ -1,4 +1,4 @@
-"""Compares the requests that a test run recorded with the platforms' specifications. See docs/adapters.md."""
+"""Compares the requests that a test run recorded with the platforms' specifications. See docs/testing.md."""
 
 from __future__ import annotations
 
