@@ -48,7 +48,7 @@ pub(crate) async fn read(
         return Err(failure);
     }
     if size_of(&answer) > MAX_ANSWER_BYTES {
-        return Err(too_large());
+        return Err(too_large("the answer", MAX_ANSWER_BYTES));
     }
     let completion = wire.read(answer)?;
     if completion.said.calls.len() > MAX_TOOL_CALLS {
@@ -63,7 +63,7 @@ pub(crate) async fn read(
 async fn read_whole(mut lines: Lines, mut json: String) -> Result<Value, Failure> {
     while let Some(line) = lines.next().await? {
         if lines.bytes > MAX_JSON_BYTES {
-            return Err(too_large());
+            return Err(json_too_large());
         }
         json.push_str(&line);
     }
@@ -105,8 +105,11 @@ async fn read_stream(
         }
         if lines.bytes - measured_at > MEASURE_EVERY {
             measured_at = lines.bytes;
-            if partial.size() > MAX_ANSWER_BYTES || lines.bytes > MAX_STREAM_BYTES {
-                return Err(too_large());
+            if partial.size() > MAX_ANSWER_BYTES {
+                return Err(too_large("the answer", MAX_ANSWER_BYTES));
+            }
+            if lines.bytes > MAX_STREAM_BYTES {
+                return Err(too_large("the answer's stream", MAX_STREAM_BYTES));
             }
         }
         next = match lines.next().await {
@@ -124,11 +127,15 @@ async fn read_stream(
     }
 }
 
-fn too_large() -> Failure {
+fn too_large(what: &str, limit: usize) -> Failure {
     Failure::new(
         Cause::Unusable,
-        format!("the answer is over {} MiB", MAX_ANSWER_BYTES >> 20),
+        format!("{what} is over {} MiB", limit >> 20),
     )
+}
+
+fn json_too_large() -> Failure {
+    too_large("a piece of the answer", MAX_JSON_BYTES)
 }
 
 fn refuse_dense(json: &str) -> Result<(), Failure> {
@@ -165,7 +172,7 @@ impl Lines {
                 return Ok(line.to_owned());
             }
         }
-        Err(too_large())
+        Err(json_too_large())
     }
 
     async fn next(&mut self) -> Result<Option<String>, Failure> {
@@ -175,7 +182,7 @@ impl Lines {
                 self.bytes += line.len() + 1;
                 Ok(Some(line))
             }
-            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(too_large()),
+            Some(Err(LinesCodecError::MaxLineLengthExceeded)) => Err(json_too_large()),
             Some(Err(LinesCodecError::Io(error))) => match error.downcast() {
                 Ok(error) => Err(Failure::of_network(error)),
                 Err(_) => Err(Failure::malformed()),
@@ -239,7 +246,7 @@ impl Events {
         }
         self.unfinished.push_str(data);
         if self.unfinished.len() > MAX_JSON_BYTES {
-            Err(too_large())
+            Err(json_too_large())
         } else {
             Ok(None)
         }

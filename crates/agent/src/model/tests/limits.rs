@@ -31,18 +31,13 @@ async fn an_endless_answer_is_cut_off_while_it_is_read() {
         "index": 0,
         "delta": { "type": "thinking_delta", "thinking": words },
     }));
-    let chat = |start: &str, piece| (Provider::OpenAi, None, start.to_owned(), piece);
+    let chat = |piece| (Provider::OpenAi, None, String::new(), piece);
     let cases = [
-        chat("", delta(json!({ "content": words }))),
-        chat("", delta(json!({ "reasoning_content": words }))),
-        chat(
-            "",
-            delta(json!({ "tool_calls": [{ "index": 0, "function": { "arguments": words } }] })),
-        ),
-        chat("data: ", words.clone()),
-        chat("", format!("data: {words}\n")),
-        chat("{\"choices\": \"", words.clone()),
-        chat("{\"choices\": [\n", format!("\"{words}\",\n")),
+        chat(delta(json!({ "content": words }))),
+        chat(delta(json!({ "reasoning_content": words }))),
+        chat(delta(
+            json!({ "tool_calls": [{ "index": 0, "function": { "arguments": words } }] }),
+        )),
         (
             Provider::OpenAi,
             Some(OpenAiApi::Responses),
@@ -96,6 +91,26 @@ async fn an_unstreamed_answer_has_the_same_limit() {
         harness.ask("hi").await.unwrap_err().to_string(),
         "the answer is over 4 MiB"
     );
+}
+
+#[tokio::test]
+async fn endless_json_and_an_endless_stream_each_name_their_limit() {
+    let words = "word ".repeat(10_000);
+    let json_limit = "a piece of the answer is over 8 MiB";
+    let stream_limit = "the answer's stream is over 128 MiB";
+    for (start, piece, error) in [
+        ("data: ", words.clone(), json_limit),
+        ("", format!("data: {words}\n"), json_limit),
+        ("{\"choices\": \"", words.clone(), json_limit),
+        ("{\"choices\": [\n", format!("\"{words}\",\n"), json_limit),
+        ("", format!(": {words}\n"), stream_limit),
+    ] {
+        let mut harness = Harness::new(Provider::OpenAi).await;
+        let pieces = stream::iter([start.to_owned()]).chain(stream::repeat(piece));
+        let body = Body::from_stream(pieces.map(Ok::<_, Infallible>));
+        harness.script([body.into_response()]);
+        assert_eq!(harness.ask("hi").await.unwrap_err().to_string(), error);
+    }
 }
 
 #[tokio::test]
