@@ -155,6 +155,15 @@ async fn what_does_not_work_is_named_and_not_saved() {
         "{}",
         unclaimed.err
     );
+    let by_name = init(&world, &flags(&world, "--admin @me")).await;
+    assert!(
+        by_name
+            .err
+            .contains("no admin was added: `@me` matches nothing"),
+        "{}",
+        by_name.err
+    );
+    assert!(!world.read("config.toml").contains("@me"));
     assert_eq!(world.cli(&["check"]).await.code, Some(0));
 }
 

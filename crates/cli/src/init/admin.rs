@@ -70,8 +70,11 @@ impl Setup<'_> {
         // The config only warns about an id that cannot be a user's. Here that is an error.
         let complaint = format!("`{}` matches nothing", admin.user_id);
         for warning in self.assemble()?.warnings {
-            if warning.contains(&complaint) {
-                return refuse(format!("no admin was added. {warning}"));
+            // The warning begins with a line of the file, but that line is not saved.
+            if let Some((_, reason)) = warning.split_once(&complaint) {
+                return refuse(format!(
+                    "the other settings are saved, but no admin was added: {complaint}{reason}"
+                ));
             }
         }
         Ok(())
