@@ -66,6 +66,20 @@ async fn an_erasure_leaves_no_byte_of_them_and_all_of_the_others() {
 }
 
 #[tokio::test]
+async fn a_mistyped_platform_is_not_taken_for_an_erasure() {
+    let world = World::new("plugins.enabled = ['p']").await;
+    let code = "def register(ctx): ctx.register_hook('on_user_erase', lambda: record(told=True))";
+    world.plugin("p", code);
+    let _gateway = world.run();
+    world.delivered(&world.telegram.say(USER, "hello")).await;
+    let erase = ["users", "erase", "telgram", &USER.to_string(), "--yes"];
+    let output = world.cli(&erase).await;
+    assert_eq!(output.code, Some(1), "{}", output.out);
+    assert!(output.err.contains("`telegram`"), "{}", output.err);
+    assert!(!world.path("records.jsonl").exists());
+}
+
+#[tokio::test]
 async fn an_erasure_waits_for_a_turn_that_would_write_again() {
     let (world, _gateway) = World::running("").await;
     let _hold = world.model.hold("slow");

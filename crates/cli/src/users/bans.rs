@@ -3,10 +3,9 @@
 use lanegate_adapter::connector::IdKind;
 use lanegate_assembly::Extensions;
 use lanegate_assembly::error::{Result, refuse};
-use lanegate_core::{HTTP_PLATFORM, Platform};
 use lanegate_server::views;
 use lanegate_store::{Actor, Ban, Person, Store};
-use lanegate_util::{Millis, did_you_mean, excerpt};
+use lanegate_util::{Millis, excerpt};
 use serde_json::Value;
 
 use crate::report::{Report, time};
@@ -22,28 +21,11 @@ pub(super) fn checked(
     reason: Option<String>,
 ) -> Result<Ban> {
     let Person { platform, user_id } = &person;
-    let platforms = extensions.connectors.platforms();
-    let mut known = vec![Platform::new(HTTP_PLATFORM), Platform::CONSOLE];
-    known.extend(
-        platforms
-            .descriptors
-            .iter()
-            .map(|descriptor| Platform::new(descriptor.name)),
-    );
-    known.extend(
-        extensions
-            .adapters
-            .iter()
-            .map(|adapter| adapter.account().platform().clone()),
-    );
-    if !known.contains(platform) {
-        let hint = did_you_mean(platform.as_str(), known.iter().map(Platform::as_str));
-        return refuse(format!("there is no platform `{platform}`{hint}"));
-    }
+    super::require_platform(extensions, platform)?;
     if user_id.is_empty() || user_id == "*" {
         return refuse("name one person by their id, as `lanegate why` shows it");
     }
-    if let Some(descriptor) = platforms.find(platform.as_str())
+    if let Some(descriptor) = extensions.connectors.platforms().find(platform.as_str())
         && let Err(reason) = (descriptor.check_id)(IdKind::User, user_id)
     {
         return refuse(format!("`{user_id}` matches nobody. {reason}"));

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lanegate_assembly::Extensions;
 use lanegate_assembly::error::{Result, refuse};
 use lanegate_store::{Actor, AuditEntry, Footprint, Person, Store};
 use serde_json::{Map, Value, json};
@@ -18,20 +19,33 @@ pub(super) struct Found {
 }
 
 impl Found {
-    pub(super) async fn of(store: &Store, home: &Path, person: Person) -> Result<Self> {
+    pub(super) async fn of(
+        extensions: &Extensions,
+        store: &Store,
+        home: &Path,
+        person: Person,
+    ) -> Result<Self> {
         let state = store.state_mentioning(person.user_id.clone()).await?;
         let footprint = store.footprint(person.platform, person.user_id).await?;
-        Ok(Self {
+        let found = Self {
             files: files_of(home, &footprint),
             tables: store.export(footprint.clone()).await?,
             footprint,
             state,
-        })
+        };
+        // The store may still have the people of a platform that has been left out since.
+        if found.is_empty() {
+            super::require_platform(extensions, &found.footprint.person().platform)?;
+        }
+        Ok(found)
+    }
+
+    fn is_empty(&self) -> bool {
+        count_items(&self.tables, &self.files).is_empty() && self.footprint.stored_requests == 0
     }
 
     pub(super) fn require_any(&self) -> Result<()> {
-        if count_items(&self.tables, &self.files).is_empty() && self.footprint.stored_requests == 0
-        {
+        if self.is_empty() {
             let Person { platform, user_id } = self.footprint.person();
             return refuse(format!(
                 "nothing is stored about {user_id} on {platform}; `lanegate why` shows users' ids"

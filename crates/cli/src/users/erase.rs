@@ -21,7 +21,7 @@ pub(super) fn erase(
     as_json: bool,
 ) -> Result<Report> {
     let (mut found, event) = on_store(home, async |store| {
-        let found = Found::of(store, home, person.clone()).await?;
+        let found = Found::of(&extensions, store, home, person.clone()).await?;
         found.require_quiet(store, home).await?;
         let event = event_for(store, &found.footprint).await?;
         Ok((found, event))

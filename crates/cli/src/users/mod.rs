@@ -7,8 +7,9 @@ mod erase;
 use std::path::Path;
 
 use lanegate_assembly::Extensions;
-use lanegate_assembly::error::Result;
-use lanegate_core::Platform;
+use lanegate_assembly::error::{Result, refuse};
+use lanegate_core::{HTTP_PLATFORM, Platform};
+use lanegate_util::did_you_mean;
 
 use self::data::Found;
 use crate::on_store;
@@ -84,14 +85,30 @@ pub(crate) fn users(extensions: Extensions, home: &Path, args: Args) -> Result<R
             erase::erase(extensions, home, person.into(), args.json)
         }
         Action::Erase { person, yes: false } => on_store(home, async |store| {
-            let found = Found::of(store, home, person.into()).await?;
+            let found = Found::of(&extensions, store, home, person.into()).await?;
             found.require_any()?;
             Ok(found.report(false, &[], args.json))
         }),
         Action::Export(person) => on_store(home, async |store| {
-            let found = Found::of(store, home, person.into()).await?;
+            let found = Found::of(&extensions, store, home, person.into()).await?;
             found.require_any()?;
             Ok(found.export())
         }),
     }
+}
+
+/// Refuses a platform that this program does not have.
+fn require_platform(extensions: &Extensions, platform: &Platform) -> Result<()> {
+    let mut known = vec![Platform::new(HTTP_PLATFORM), Platform::CONSOLE];
+    for descriptor in &extensions.connectors.platforms().descriptors {
+        known.push(Platform::new(descriptor.name));
+    }
+    for adapter in &extensions.adapters {
+        known.push(adapter.account().platform().clone());
+    }
+    if known.contains(platform) {
+        return Ok(());
+    }
+    let hint = did_you_mean(platform.as_str(), known.iter().map(Platform::as_str));
+    refuse(format!("there is no platform `{platform}`{hint}"))
 }
