@@ -20,7 +20,7 @@ use crate::invocation::is_stop;
 use crate::journal::{Begun, Journal};
 use crate::turn_log::TurnLog;
 
-/// A message that meets no hook and no wait gets from Ticket to Auth sooner than this.
+/// A message that meets no hook and no wait gets from the inbox to Auth sooner than this.
 const PAIRING_FRESH_FOR: Duration = Duration::from_millis(5);
 
 /// A message from the inbox, with the config that it is to run under.

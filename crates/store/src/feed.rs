@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use lanegate_core::{InboxId, MessageEvent, Outcome, SessionKey, Step, StoredInbound};
 use lanegate_util::Millis;
+use tokio::time::Instant;
 
 use crate::db::{Connection, Json, Params, Row};
 use crate::inbox::ingest_step;
@@ -28,8 +29,9 @@ pub struct Pending {
     pub journal: Option<StoredJournal>,
     /// Whether [`Feed::turns_near`] may find anything for it.
     pub is_near_turn: bool,
-    /// As it was when the message was read.
+    /// As it was at `read_at`.
     pub sender: SenderStatus,
+    pub read_at: Instant,
 }
 
 /// A turn that has a journal. It may or may not be in memory.
@@ -369,5 +371,6 @@ fn pending(row: &Row) -> Result<Pending> {
             is_banned: row.get(11)?,
             is_paired: row.get(12)?,
         },
+        read_at: Instant::now(),
     })
 }

@@ -135,12 +135,16 @@ async fn a_pairing_that_was_read_with_a_message_is_read_again_after_a_wait() {
     let mut pending = fixture.accept(message).await;
     pending.sender.is_paired = true;
     tokio::time::pause();
-    let job = fixture.ticketed(pending).job;
+    pending.read_at = tokio::time::Instant::now();
     let access = fixture.services.access();
-    let grant = || access.grant_knowing(&job.original, job.sender_now());
-    assert!(grant().await.unwrap().is_some());
+    let grant = async || {
+        let job = fixture.ticketed(pending.clone()).job;
+        let grant = access.grant_knowing(&job.original, job.sender_now());
+        grant.await.unwrap()
+    };
+    assert!(grant().await.is_some());
     tokio::time::advance(Duration::from_secs(1)).await;
-    assert!(grant().await.unwrap().is_none());
+    assert!(grant().await.is_none());
 }
 
 #[tokio::test]

@@ -9,7 +9,6 @@ use lanegate_core::{MessageEvent, SessionKey};
 use lanegate_hooks::HookContext;
 use lanegate_lanes::Place;
 use lanegate_store::{CrashRecord, StoredJournal};
-use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use crate::answers::{claim_answer, hold_answers};
@@ -108,7 +107,7 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             among_changes: among_changes.as_deref().cloned(),
             at_desk: at_desk.as_deref().cloned(),
             sender: pending.sender,
-            read_at: Instant::now(),
+            read_at: pending.read_at,
             answer: answer.into(),
             notes: notes.into(),
             journal: journal.into(),
