@@ -12,6 +12,10 @@ use crate::{Chat, OutboxRow, Result, Scope, Store};
 const PENDING_IN_CHAT: &str =
     "scope = $1 AND platform = $2 AND account = $3 AND chat_id = $4 AND state = 'pending'";
 
+/// The rows of the draft to which the row `outbox` belongs.
+const PARTS_OF_DRAFT: &str = "SELECT 1 FROM outbox part
+     WHERE part.inbox_id = outbox.inbox_id AND part.draft AND part.kind = outbox.kind";
+
 /// A row's [`Priority`] as a number. A reply that answers no message was sent from outside. Nobody
 /// is waiting for the answer to an internal message, so that ranks as a notice.
 const RANK: &str = "
@@ -81,9 +85,7 @@ impl Store {
         let find = move |db: &Connection| {
             let params = chat_params(&chat, Millis::now().0, node);
             match db.first(&queries.oldest, params.clone(), next_send)? {
-                Some(oldest) if oldest.has_more || oldest.row.is_draft => {
-                    db.first(&queries.best, params, next_send)
-                }
+                Some(oldest) if oldest.has_more => db.first(&queries.best, params, next_send),
                 only => Ok(only),
             }
         };
@@ -169,10 +171,11 @@ impl NextQueries {
     fn new(is_node: bool) -> Self {
         let has_lease = has_lease(is_node);
         let has_more = has_more();
+        let may_be_shown = may_be_shown();
         Self {
             oldest: format!(
                 "{SELECT}, {has_more}, CAST({RANK} AS BIGINT) FROM outbox
-                 WHERE {has_lease} AND {PENDING_IN_CHAT} ORDER BY id LIMIT 1"
+                 WHERE {has_lease} AND {PENDING_IN_CHAT} AND {may_be_shown} ORDER BY id LIMIT 1"
             ),
             best: send_query(&next_id(), is_node),
         }
@@ -223,20 +226,21 @@ fn has_more() -> String {
     format!("EXISTS (SELECT 1 FROM outbox other WHERE {PENDING_IN_CHAT} AND other.id != outbox.id)")
 }
 
+/// A condition for the row `outbox`: it is not a part of a draft behind one that was refused.
+fn may_be_shown() -> String {
+    format!(
+        "NOT (draft AND EXISTS ({PARTS_OF_DRAFT} AND part.id < outbox.id AND part.state = 'failed'))"
+    )
+}
+
 /// An expression for the id of a chat's next row. `$5` is the time.
 fn next_id() -> String {
-    const PARTS_OF_DRAFT: &str = "SELECT 1 FROM outbox part
-         WHERE part.inbox_id = outbox.inbox_id AND part.draft AND part.kind = outbox.kind";
-
-    let is_behind_refused_part = format!(
-        "draft AND EXISTS ({PARTS_OF_DRAFT} AND part.id < outbox.id AND part.state = 'failed')"
-    );
+    let may_be_shown = may_be_shown();
     let is_due_edit_of_last_part = format!(
         "draft AND receipt IS NOT NULL AND not_before <= $5
          AND NOT EXISTS ({PARTS_OF_DRAFT} AND part.id > outbox.id)"
     );
-    let candidates =
-        format!("SELECT id FROM outbox WHERE {PENDING_IN_CHAT} AND NOT ({is_behind_refused_part})");
+    let candidates = format!("SELECT id FROM outbox WHERE {PENDING_IN_CHAT} AND {may_be_shown}");
     let oldest = format!("{candidates} AND NOT ({is_due_edit_of_last_part}) ORDER BY id LIMIT 1");
     let stalest_edit = format!("{candidates} AND not_before <= $5 ORDER BY settled_at LIMIT 1");
     format!("coalesce(({oldest}), ({stalest_edit}))")
