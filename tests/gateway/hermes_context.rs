@@ -222,6 +222,37 @@ def register(ctx):
 }
 
 #[tokio::test]
+async fn settings_that_cannot_be_read_do_not_pass_for_none() {
+    let world = World::new("plugins.enabled = ['p']").await;
+    world.write("config.yaml", &"#".repeat(5 << 20));
+    let code = "
+def register(ctx):
+    try:
+        record(said=ctx.get_config('banned', 'nothing'))
+    except ValueError as error:
+        record(said=str(error))";
+    world.plugin("p", code);
+    let _gateway = world.run();
+    let said = world.records(1).await[0]["said"].to_string();
+    assert!(
+        said.contains("config.yaml") && said.contains("4 MiB"),
+        "{said}"
+    );
+}
+
+#[tokio::test]
+async fn a_name_that_no_plugin_has_points_to_a_manifest_that_cannot_be_read() {
+    let world = World::new("plugins.enabled = ['fruit']").await;
+    world.write("plugins/other/plugin.yaml", "name: fruit\nx: [");
+    world.write("plugins/other/__init__.py", "def register(ctx): pass");
+    let said = world.cli(&["check"]).await.err;
+    assert!(
+        said.contains("It may be `other`, which cannot be read"),
+        "{said}"
+    );
+}
+
+#[tokio::test]
 async fn ctx_llm_asks_the_profiles_model_and_no_other_without_a_grant() {
     let world = World::new(ENABLED).await;
     let code = "

@@ -51,8 +51,10 @@ class Settings:
 
     def entry(self, key: str) -> Json:
         """A table of config.yaml under `plugins.entries.NAME`."""
-        # A plugin that has nothing in the file must not fail because of it.
-        if self._setup["name"] not in (self._setup["hermes_config"]["text"] or ""):
+        file = self._setup["hermes_config"]
+        # A plugin that has nothing in the file must not fail because of it. Without the text, nobody can tell.
+        is_unreadable = file["text"] is None and "error" in file
+        if not is_unreadable and self._setup["name"] not in (file["text"] or ""):
             return {}
         table = lookup(self._file, ["plugins", "entries", self._setup["name"], key])
         return table if isinstance(table, dict) else {}
