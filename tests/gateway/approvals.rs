@@ -125,6 +125,18 @@ async fn a_refused_press_leaves_it_waiting_and_a_button_works_once() {
 }
 
 #[tokio::test]
+async fn a_dm_offers_always_only_to_an_admin() {
+    for (admin, is_offered) in [(USER, true), (OTHER, false)] {
+        let world = World::with_tools(&format!("telegram.admins = [{admin}]")).await;
+        let _gateway = world.run();
+        world.begin_command(COUNT);
+        let prompt = world.prompt(1).await;
+        assert!(prompt.token_of("Approve once").is_some());
+        assert_eq!(prompt.token_of("Approve always").is_some(), is_offered);
+    }
+}
+
+#[tokio::test]
 async fn someone_who_is_let_in_by_allow_all_may_deny_but_never_approve() {
     let world = World::with_tools("telegram.allow_users = []\ntelegram.allow_all = true").await;
     let _gateway = world.run();

@@ -214,3 +214,19 @@ async fn a_reset_is_carried_however_it_is_typed_or_else_is_reported() {
         unclear.report
     );
 }
+
+#[tokio::test]
+async fn a_soul_that_cannot_be_read_is_reported() {
+    let soul = "x".repeat(5 << 20);
+    let files = [
+        ("config.yaml", "model: {default: m}"),
+        (".env", KEYS),
+        ("SOUL.md", &soul),
+    ];
+    let Imported { config, report, .. } = imported(&files).await;
+    assert_eq!(config["agent"]["system_prompt"], Value::Null);
+    assert!(
+        report.contains("SOUL.md") && report.contains("4 MiB"),
+        "{report}"
+    );
+}
