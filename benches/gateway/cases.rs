@@ -6,7 +6,6 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use lanegate_test_support::Postgres;
 use tokio::time::{interval, sleep, timeout};
 
 use crate::gateway::{Cost, Gateway, QUESTION};
@@ -14,7 +13,7 @@ use crate::stand_in::{DEADLINE, StandIn, UNANSWERABLE, UNCLEAR};
 use crate::{Result, percentile};
 
 const ROUNDS: u64 = 6;
-const FIRST_CHAT: u64 = 1000;
+pub(crate) const FIRST_CHAT: u64 = 1000;
 
 /// One of the gateways in a comparison, with what its turns have cost so far.
 struct Setup {
@@ -55,7 +54,7 @@ pub(crate) async fn latency() -> Result {
     print_latency(&Gateway::start("").await?).await
 }
 
-async fn print_latency(gateway: &Gateway) -> Result {
+pub(crate) async fn print_latency(gateway: &Gateway) -> Result {
     let mut times = Vec::new();
     for number in 0..100 {
         sleep(Duration::from_millis(50)).await;
@@ -107,7 +106,7 @@ pub(crate) async fn load() -> Result {
     print_load(&Gateway::start("").await?, 2000).await
 }
 
-async fn print_load(gateway: &Gateway, conversations: u64) -> Result {
+pub(crate) async fn print_load(gateway: &Gateway, conversations: u64) -> Result {
     let cost = gateway
         .converse(conversations, 10, |number| FIRST_CHAT + number)
         .await?;
@@ -116,18 +115,6 @@ async fn print_load(gateway: &Gateway, conversations: u64) -> Result {
         gateway.resident_mib()?
     );
     Ok(())
-}
-
-/// Latency and throughput of one node, with a PostgreSQL server on this machine.
-pub(crate) async fn postgres() -> Result {
-    let Some(server) = Postgres::start() else {
-        return Ok(());
-    };
-    // This is the server's default, which the tests lower.
-    server.restart("-c shared_buffers=128MB");
-    let gateway = Gateway::start(&format!("store.url = '{}'", server.url())).await?;
-    print_latency(&gateway).await?;
-    print_load(&gateway, 600).await
 }
 
 /// Whether a turn costs more when more sessions are stored. Each turn goes to a different session,

@@ -70,15 +70,32 @@ impl Gateway {
 
     /// Stops the gateway cleanly, and returns the time from the next start to its first answer.
     pub(crate) async fn restart(&mut self) -> Result<Duration> {
-        Command::new("kill")
-            .arg(self.id()?.to_string())
-            .status()
-            .await?;
+        self.signal("TERM").await?;
         self.process.wait().await?;
         let began = Instant::now();
         self.process = run(&self.home)?;
         self.stand_in.turn(1, QUESTION).await?;
         Ok(began.elapsed())
+    }
+
+    /// Starts another node of its cluster.
+    pub(crate) fn add_node(&self) -> Result<Child> {
+        run(&self.home)
+    }
+
+    /// Sends a signal to the process, and measures `successor` from now on. Returns the process.
+    pub(crate) async fn replace(&mut self, signal: &str, successor: Child) -> Result<Child> {
+        self.signal(signal).await?;
+        Ok(std::mem::replace(&mut self.process, successor))
+    }
+
+    async fn signal(&self, name: &str) -> Result {
+        let id = self.id()?.to_string();
+        Command::new("kill")
+            .args(["-s", name, &id])
+            .status()
+            .await?;
+        Ok(())
     }
 
     pub(crate) fn command(&self) -> Command {
@@ -145,7 +162,7 @@ impl Gateway {
     }
 
     fn memory_mib(&self, field: &str) -> Result<f64> {
-        let status = self.proc_file("status")?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()?))?;
         let kib = status
             .split_whitespace()
             .skip_while(|word| *word != field)
@@ -155,24 +172,25 @@ impl Gateway {
     }
 
     pub(crate) fn cpu(&self) -> Result<Duration> {
-        let stat = self.proc_file("stat")?;
-        // The user time and the system time are the 12th and 13th fields after the process's name,
-        // which is in brackets and can contain spaces.
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        let mut ticks = 0;
-        for field in after_name.split_whitespace().skip(11).take(2) {
-            ticks += field.parse::<u64>()?;
-        }
-        Ok(Duration::from_secs(ticks) / TICKS_PER_SECOND)
-    }
-
-    fn proc_file(&self, name: &str) -> Result<String> {
-        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.id()?))?)
+        cpu_of(self.id()?)
     }
 
     fn id(&self) -> Result<u32> {
         Ok(self.process.id().ok_or("the gateway has ended")?)
     }
+}
+
+/// The CPU time that a process has taken so far.
+pub(crate) fn cpu_of(process_id: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{process_id}/stat"))?;
+    // The user time and the system time are the 12th and 13th fields after the process's name,
+    // which is in brackets and can contain spaces.
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let mut ticks = 0;
+    for field in after_name.split_whitespace().skip(11).take(2) {
+        ticks += field.parse::<u64>()?;
+    }
+    Ok(Duration::from_secs(ticks) / TICKS_PER_SECOND)
 }
 
 fn run(home: &TempDir) -> Result<Child> {
@@ -199,6 +217,10 @@ impl Cost {
         self.cpu += other.cpu;
     }
 
+    pub(crate) fn turns_per_second(&self) -> f64 {
+        self.latencies.len() as f64 / self.wall.as_secs_f64()
+    }
+
     pub(crate) fn cpu_ms_per_turn(&self) -> f64 {
         self.cpu.as_secs_f64() * 1000.0 / self.latencies.len() as f64
     }
@@ -206,7 +228,7 @@ impl Cost {
 
 impl fmt::Display for Cost {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let rate = self.latencies.len() as f64 / self.wall.as_secs_f64();
+        let rate = self.turns_per_second();
         let cpu = self.cpu_ms_per_turn();
         let median = percentile(self.latencies.clone(), 50);
         let p99 = percentile(self.latencies.clone(), 99);

@@ -7,6 +7,7 @@ mod cases;
 mod dashboard;
 mod gateway;
 mod layers;
+mod postgres;
 mod stand_in;
 mod timers;
 
@@ -14,12 +15,14 @@ use std::time::Duration;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-const DEFAULT_CASES: [&str; 12] = [
+const DEFAULT_CASES: [&str; 14] = [
     "restart",
     "latency",
     "load",
     "history",
     "postgres",
+    "nodes",
+    "capacity",
     "layers",
     "sessions",
     "waiting",
@@ -47,7 +50,9 @@ async fn main() -> Result {
             "latency" => cases::latency().await?,
             "history" => cases::history().await?,
             "load" => cases::load().await?,
-            "postgres" => cases::postgres().await?,
+            "postgres" => postgres::one_node().await?,
+            "nodes" => postgres::several_nodes().await?,
+            "capacity" => postgres::capacity().await?,
             "layers" => layers::report().await?,
             "sessions" => cases::sessions().await?,
             "waiting" => cases::waiting().await?,

@@ -12,7 +12,7 @@ use axum::{Json, Router};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::Result;
 
@@ -35,6 +35,8 @@ pub(crate) struct StandIn {
     awaited: Mutex<HashMap<u64, oneshot::Sender<()>>>,
     /// How many requests the model has left unanswered.
     pub(crate) unanswered: watch::Sender<u64>,
+    /// How long the model takes for each answer.
+    pub(crate) model_time: Mutex<Option<Duration>>,
 }
 
 #[derive(Default)]
@@ -143,6 +145,10 @@ async fn model(State(stand_in): State<Arc<StandIn>>, request: String) -> String 
     if request.contains(UNANSWERABLE) {
         stand_in.unanswered.send_modify(|count| *count += 1);
         std::future::pending::<()>().await;
+    }
+    let model_time = *stand_in.model_time.lock();
+    if let Some(time) = model_time {
+        sleep(time).await;
     }
     let call = |name: &str, arguments: Value| {
         let function = json!({ "name": name, "arguments": arguments.to_string() });
