@@ -60,6 +60,23 @@ async fn its_answer_streams_and_a_stop_is_passed_on() {
 }
 
 #[tokio::test]
+async fn what_would_fill_the_memory_fails_the_turn_with_its_limit() {
+    let world = with_agent("").await;
+    let _gateway = world.run();
+    for (order, limit) in [
+        ("endless line", "a message of over 32 MiB"),
+        ("many values", "over 500000 values"),
+        ("large calls", "open calls take over 64 MiB"),
+    ] {
+        let why = world
+            .outcome_is(&world.telegram.say(USER, order), "failed")
+            .await;
+        assert_contains_all(&why.to_string(), &[limit]);
+        say(&world, USER, "next").await;
+    }
+}
+
+#[tokio::test]
 async fn its_permission_requests_meet_hooks_and_then_a_person() {
     let world = with_agent(
         "hooks.shell = [{ event = 'pre_tool_call', matcher = 'terminal', command = './guard' }]",

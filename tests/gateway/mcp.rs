@@ -123,6 +123,39 @@ async fn a_server_over_http_gets_its_headers_and_offers_the_listed_tools() {
 }
 
 #[tokio::test]
+async fn a_result_that_would_fill_the_memory_is_refused_with_its_limit() {
+    let world = with_server("mcp.notes.ask = 'never'").await;
+    let _gateway = world.run();
+    for (times, values, limit) in [
+        (17 << 20, 0, "over 32 MiB"),
+        (0, 500_000, "over 500000 values"),
+    ] {
+        let args = json!({ "text": "a,", "times": times, "values": values });
+        let error = world.error_of("mcp__notes__flood", args).await;
+        assert!(error.contains(limit), "{error}");
+    }
+    let result = world.call("mcp__notes__look_up", json!({})).await;
+    assert_eq!(result["result"], "look.up {} None");
+}
+
+#[tokio::test]
+async fn a_result_over_http_has_a_limit_too() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let flood = async |headers, Json(message): Json<Value>| {
+        if message["method"] == "tools/call" {
+            return Json("x".repeat(4 << 20)).into_response();
+        }
+        serve(headers, Json(message)).await.into_response()
+    };
+    tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(flood))).into_future());
+    let config = format!("mcp.web = {{ url = '{url}', headers.X-Team = 'blue', ask = 'never' }}");
+    let (world, _gateway) = World::running(&config).await;
+    let error = world.error_of("mcp__web__who", json!({})).await;
+    assert!(error.contains("over 4 MiB"), "{error}");
+}
+
+#[tokio::test]
 async fn structured_content_reaches_the_model_and_a_new_tool_is_offered() {
     let world = with_server("mcp.notes.ask = 'never'").await;
     let _gateway = world.run();

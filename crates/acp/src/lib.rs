@@ -15,6 +15,7 @@ use lanegate_process::Launch;
 use tokio::sync::Mutex;
 
 use self::connection::Connection;
+use self::turn::Fault;
 
 /// An agent that hands each turn to an external program.
 pub struct Acp {
@@ -63,20 +64,23 @@ impl Agent for Acp {
     }
 
     async fn respond(&self, turn: Turn) -> Result<Answer, AgentError> {
-        let failed = |cause: String| {
-            AgentError::new(
-                AgentErrorKind::Unavailable,
-                format_args!("the agent `{}`: {cause}", self.name),
-            )
+        let failed = |kind, cause: String| {
+            AgentError::new(kind, format_args!("the agent `{}`: {cause}", self.name))
         };
-        let connection = self.connection(turn.host()).await.map_err(failed)?;
+        let is_down = |cause| failed(AgentErrorKind::Unavailable, cause);
+        let connection = self.connection(turn.host()).await.map_err(is_down)?;
         let session = connection
             .session(&turn, &self.launch.folder)
             .await
-            .map_err(failed)?;
+            .map_err(is_down)?;
         // The agent has tools of its own, and need not ask before it uses them.
         turn.mark_side_effects().await?;
-        turn::run(&connection, session, &turn).await.map_err(failed)
+        turn::run(&connection, session, &turn)
+            .await
+            .map_err(|fault| match fault {
+                Fault::Down(cause) => is_down(cause),
+                Fault::OverLimit(cause) => failed(AgentErrorKind::Other, cause),
+            })
     }
 
     /// The agent is given each file's path, and opens the file itself.

@@ -8,12 +8,13 @@ use agent_client_protocol::v1::schema::{
     CancelNotification, ContentBlock, PermissionOptionKind, PromptRequest,
     RequestPermissionOutcome, RequestPermissionRequest, SelectedPermissionOutcome, TextContent,
 };
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use lanegate_core::host::TurnHost;
 use lanegate_core::{Answer, Ending, Role, ToolCall, ToolStatus, Turn};
 use lanegate_model::{Annotator, defused};
 use lanegate_tools::Record;
+use lanegate_util::memory_of;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -25,14 +26,22 @@ use super::tool;
 const STOP_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 4 << 20;
 const MAX_OPEN_CALLS: usize = 100;
+const MAX_OPEN_CALLS_BYTES: usize = 64 << 20;
+
+/// Why a turn has no answer.
+pub(super) enum Fault {
+    Down(String),
+    /// The agent works, but has sent too much.
+    OverLimit(String),
+}
 
 /// Sends the turn's prompt, and follows the agent's updates until it ends its answer.
 pub(super) async fn run(
     connection: &Arc<Connection>,
     session: Session,
     turn: &Turn,
-) -> Result<Answer, String> {
-    let (listener, mut signals) = mpsc::channel(256);
+) -> Result<Answer, Fault> {
+    let (listener, mut signals) = mpsc::channel(16);
     let (end_sender, mut ended) = oneshot::channel();
     let request = prompt_request(turn, &session);
     connection
@@ -47,6 +56,7 @@ pub(super) async fn run(
     ));
 
     let mut deciding = FuturesUnordered::new();
+    let mut bytes_in_decisions = 0;
     let mut progress = Progress {
         turn,
         text: String::new(),
@@ -57,21 +67,36 @@ pub(super) async fn run(
     loop {
         tokio::select! {
             biased;
-            Some((call, refusal)) = deciding.next() => progress.decided(call, refusal),
+            Some(((call, refusal), bytes)) = deciding.next() => {
+                bytes_in_decisions -= bytes;
+                progress.decided(call, refusal);
+            }
             Some(signal) = signals.recv() => match signal {
                 Signal::Update(update) => progress.update(&update)?,
                 Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
                     progress.end_paragraph();
                     let known = progress.known_of(&json!(request.tool_call));
-                    deciding.push(decide(turn.host(), known, request, answer));
+                    let bytes = memory_of(&known);
+                    bytes_in_decisions += bytes;
+                    let decision = decide(turn.host(), known, request, answer);
+                    deciding.push(decision.map(move |decision| (decision, bytes)));
                 }
                 // Dropping the request answers it as cancelled.
-                Signal::Permission(..) => {}
+                Signal::Permission(..) => {
+                    let reason = format!("{MAX_OPEN_CALLS} are open already");
+                    turn.host().step("acp", "a request for permission")("refused", &reason);
+                }
             },
             end = &mut ended => {
-                let ending = end.map_err(|_| "its task has ended")??;
-                return Ok(progress.into_answer(ending));
+                let end = end.unwrap_or_else(|_| Err("its task has ended".to_owned()));
+                return Ok(progress.into_answer(end.map_err(Fault::Down)?));
             }
+        }
+        if progress.bytes_in_calls() + bytes_in_decisions > MAX_OPEN_CALLS_BYTES {
+            let limit = MAX_OPEN_CALLS_BYTES >> 20;
+            return Err(Fault::OverLimit(format!(
+                "its open calls take over {limit} MiB"
+            )));
         }
     }
 }
@@ -204,8 +229,16 @@ struct Progress<'a> {
     bytes: usize,
     /// Whether it has said anything before a tool call.
     has_lead_in: bool,
-    /// What is known of each call, and its record until it has ended.
-    calls: HashMap<String, (Value, Option<Record<'a>>)>,
+    calls: HashMap<String, OpenCall<'a>>,
+}
+
+struct OpenCall<'a> {
+    /// All that the agent has said of it.
+    known: Value,
+    /// The memory that `known` takes.
+    bytes: usize,
+    /// `None` once it has been refused.
+    record: Option<Record<'a>>,
 }
 
 impl Progress<'_> {
@@ -215,6 +248,10 @@ impl Progress<'_> {
         Answer::new(self.text).with_ending(if is_empty { Ending::Stopped } else { ending })
     }
 
+    fn bytes_in_calls(&self) -> usize {
+        self.calls.values().map(|call| call.bytes).sum()
+    }
+
     /// The agent turns to a tool, so what it has said until now is complete.
     fn end_paragraph(&mut self) {
         let words = std::mem::take(&mut self.text);
@@ -222,7 +259,7 @@ impl Progress<'_> {
         self.turn.host().lead_in(&words);
     }
 
-    fn update(&mut self, update: &Value) -> Result<(), String> {
+    fn update(&mut self, update: &Value) -> Result<(), Fault> {
         match update["sessionUpdate"].as_str() {
             Some("agent_message_chunk") => {
                 if let Some(words) = update["content"]["text"].as_str() {
@@ -235,14 +272,17 @@ impl Progress<'_> {
         Ok(())
     }
 
-    fn add_text(&mut self, words: &str) -> Result<(), String> {
+    fn add_text(&mut self, words: &str) -> Result<(), Fault> {
         self.bytes += words.len();
         self.text += words;
         if let Some(draft) = self.turn.draft() {
             draft.push(words);
         }
         if self.bytes > MAX_BYTES {
-            return Err(format!("its answer is over {} MiB", MAX_BYTES >> 20));
+            return Err(Fault::OverLimit(format!(
+                "its answer is over {} MiB",
+                MAX_BYTES >> 20
+            )));
         }
         Ok(())
     }
@@ -256,7 +296,7 @@ impl Progress<'_> {
             _ => return,
         };
         let id = known["toolCallId"].as_str().unwrap_or_default();
-        if let Some((_, Some(record))) = self.calls.remove(id) {
+        if let Some(record) = self.calls.remove(id).and_then(|call| call.record) {
             self.turn.host().tool_reported(&record.end(outcome));
         }
     }
@@ -284,30 +324,35 @@ impl Progress<'_> {
         if self.calls.len() >= MAX_OPEN_CALLS && !self.calls.contains_key(id) {
             return update.clone();
         }
-        let (known, record) = self.calls.entry(id.to_owned()).or_insert_with(|| {
+        let call = self.calls.entry(id.to_owned()).or_insert_with(|| {
             let mut record = Record::new(host, tool::call(update));
             record.start();
             host.tool_began(&record.result.call);
-            (json!({}), Some(record))
+            OpenCall {
+                known: json!({}),
+                bytes: 0,
+                record: Some(record),
+            }
         });
         if let Some(fields) = update.as_object() {
             for (key, value) in fields {
                 if !value.is_null() {
-                    known[key] = value.clone();
+                    call.known[key] = value.clone();
                 }
             }
         }
-        if let Some(record) = record {
-            record.result.call = tool::call(known);
+        call.bytes = memory_of(&call.known);
+        if let Some(record) = &mut call.record {
+            record.result.call = tool::call(&call.known);
         }
-        known.clone()
+        call.known.clone()
     }
 
     /// Ends the record of a call that was refused. An allowed call ends with the agent's update.
     fn decided(&mut self, call: ToolCall, refusal: Option<String>) {
         let Some(refusal) = refusal else { return };
         let record = match self.calls.get_mut(&call.id) {
-            Some((_, record)) => record.take(),
+            Some(open) => open.record.take(),
             None => Some(Record::new(self.turn.host(), call)),
         };
         if let Some(record) = record {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lanegate_core::{BoxError, Download, FetchError};
-use lanegate_util::causes;
+use lanegate_util::{MAX_JSON_VALUES, causes, has_too_many_values};
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{IntoUrl, Method, RequestBuilder, StatusCode, Url};
@@ -93,7 +93,11 @@ impl HttpClient {
         while let Some(chunk) = transfer.next_chunk().await? {
             body.extend_from_slice(chunk.as_ref());
             if body.len() > MAX_RESPONSE_BYTES {
-                let message = format!("{}'s response is too large", self.platform);
+                let message = format!(
+                    "{}'s response is over {} MiB",
+                    self.platform,
+                    MAX_RESPONSE_BYTES >> 20
+                );
                 return Err(Failure::unconfirmed(message));
             }
         }
@@ -246,8 +250,16 @@ impl Response {
         &self.body
     }
 
-    /// The body as JSON, or null if it is not JSON, such as the error page of a proxy.
+    /// The body as JSON, or null if it is not JSON, such as the error page of a proxy. It is
+    /// also null if it has over 500,000 values, which would fill the memory.
     pub fn json(&self) -> Value {
+        if has_too_many_values(&self.body) {
+            let platform = self.platform;
+            tracing::warn!(
+                "{platform}'s response has over {MAX_JSON_VALUES} values, and is not read"
+            );
+            return Value::Null;
+        }
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 

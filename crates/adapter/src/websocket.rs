@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use futures_util::{FutureExt, SinkExt, StreamExt};
+use lanegate_util::{MAX_JSON_VALUES, has_too_many_values};
 use reqwest::header::{
     CONNECTION, HeaderMap, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE,
 };
@@ -110,7 +111,8 @@ impl WebSocket {
     }
 
     /// Waits for the next message, and answers the server's pings meanwhile. A message of more than
-    /// 16 MiB is a failure. Drop the socket after any failure.
+    /// 16 MiB is a failure, and so is JSON with over 500,000 values. Drop the socket after any
+    /// failure.
     ///
     /// No message is lost if the future is dropped, so it can be used in `tokio::select!`.
     pub async fn receive(&mut self) -> Result<Message, Failure> {
@@ -127,6 +129,12 @@ impl WebSocket {
             self.unanswered_pings = 0;
             let next = next.unwrap_or(Err(Error::ConnectionClosed));
             match next.map_err(|error| self.classify(&error))? {
+                tungstenite::Message::Text(text) if has_too_many_values(text.as_bytes()) => {
+                    return Err(Failure::unconfirmed(format!(
+                        "a message from {} has over {MAX_JSON_VALUES} values",
+                        self.platform
+                    )));
+                }
                 tungstenite::Message::Text(text) => return Ok(Message::Text(text.to_string())),
                 tungstenite::Message::Binary(bytes) => return Ok(Message::Binary(bytes.into())),
                 tungstenite::Message::Close(frame) => {

@@ -186,3 +186,23 @@ async fn messages_pass_both_ways_and_no_secret_is_logged() {
         logged.bridged
     );
 }
+
+#[tokio::test]
+async fn json_that_would_fill_the_memory_is_not_read() {
+    let json = format!("[{}0]", "0,".repeat(500_000));
+    let response = format!("HTTP/1.1 200 OK\r\n\r\n{json}").leak();
+    let response = get(respond("http", response), PATIENCE).await.unwrap();
+    assert_eq!(response.body().len(), json.len());
+    assert!(response.json().is_null());
+
+    let url = serve("ws", move |stream| {
+        let mut socket = tungstenite::accept(&stream).unwrap();
+        socket.send(json.into()).unwrap();
+        wait_until_closed(&stream);
+    });
+    let failure = connect(url).await.unwrap().receive().await.err().unwrap();
+    assert!(
+        failure.to_string().ends_with("over 500000 values"),
+        "{failure}"
+    );
+}

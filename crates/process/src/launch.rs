@@ -3,14 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use lanegate_util::Secrets;
-use tokio::process::{ChildStdin, ChildStdout, Command};
-
-use crate::{Capture, Group};
-
-const LOG_BYTES: usize = 4096;
+use tokio::process::Command;
 
 /// How to start a program. It does not implement `Debug`, because its arguments and variables may
 /// hold secrets.
@@ -21,12 +15,6 @@ pub struct Launch {
     pub folder: PathBuf,
     /// All of its environment.
     pub env: Vec<(String, String)>,
-}
-
-/// A child that is spoken to over its stdin and stdout.
-pub struct Server {
-    _group: Group,
-    log: Arc<Capture>,
 }
 
 impl Launch {
@@ -70,19 +58,6 @@ impl Launch {
             Some(defect) => format!("cannot start: {defect}"),
             None => format!("cannot start: {}: {error}", self.program.display()),
         }
-    }
-
-    /// Starts the program as a server, and returns it with its stdin and stdout.
-    pub fn serve(&self) -> Result<(Server, ChildStdin, ChildStdout), String> {
-        let mut group =
-            Group::spawn(self.command()).map_err(|error| self.why_not_started(&error))?;
-        let stdin = group.child.stdin.take().ok_or("it has no stdin")?;
-        let stdout = group.child.stdout.take().ok_or("it has no stdout")?;
-        let stderr = group.child.stderr.take();
-        let log = Arc::new(Capture::new(LOG_BYTES));
-        let reading = log.clone();
-        tokio::spawn(async move { reading.read(stderr).await });
-        Ok((Server { _group: group, log }, stdin, stdout))
     }
 }
 
@@ -128,18 +103,5 @@ pub fn bash() -> &'static str {
         "/bin/bash"
     } else {
         "/bin/sh"
-    }
-}
-
-impl Server {
-    /// The last line of its stderr, as a sentence to append to a report of its death. It is empty
-    /// if there is no such line.
-    pub fn last_words(&self) -> String {
-        let log = self.log.text();
-        let Some(line) = log.lines().rfind(|line| !line.trim().is_empty()) else {
-            return String::new();
-        };
-        let line = Secrets::default().redact_likely(line.trim());
-        format!(". Its last output: {line}")
     }
 }

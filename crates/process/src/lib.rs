@@ -5,8 +5,10 @@ mod capture;
 mod group;
 mod launch;
 mod sandbox;
+mod server;
 
 pub use capture::{Capture, Finished, finish, run};
 pub use group::{Group, detach, mark_descendants};
-pub use launch::{CRLF, Launch, NO_SHEBANG, Server, bash};
+pub use launch::{CRLF, Launch, NO_SHEBANG, bash};
 pub use sandbox::{Sandbox, SandboxError};
+pub use server::{Output, Server};

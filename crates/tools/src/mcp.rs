@@ -9,7 +9,7 @@ use std::time::Duration;
 use lanegate_core::host::TurnHost;
 use lanegate_core::{BoxError, Finding, ToolSpec};
 use lanegate_process::{Launch, Server};
-use lanegate_util::{causes, excerpt};
+use lanegate_util::{causes, excerpt, has_too_many_values};
 use rmcp::model::{CallToolRequestParams, Tool};
 use rmcp::service::{RoleClient, RunningService, ServiceError, serve_client};
 use rmcp::transport::StreamableHttpClientTransport;
@@ -29,6 +29,9 @@ const RETRY_GAP: Duration = Duration::from_secs(10);
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 /// How long a server has to answer a check.
 const CHECK_DEADLINE: Duration = Duration::from_secs(3);
+/// Over HTTP, rmcp parses a message before its values could be counted. So this is low enough for a
+/// message that has nothing but small values.
+const MAX_HTTP_MESSAGE_BYTES: usize = 4 << 20;
 
 /// How an MCP server is reached.
 pub enum McpTransport {
@@ -181,11 +184,11 @@ impl McpServer {
         let result = match timeout(self.timeout, connection.service.call_tool(request)).await {
             Ok(Ok(result)) => json!(result),
             Ok(Err(ServiceError::McpError(error))) => return Err(error.message.into_owned()),
-            Ok(Err(_)) => {
+            Ok(Err(error)) => {
                 connection.service.cancellation_token().cancel();
+                let fault = connection.describe_fault(&error);
                 return Err(format!(
-                    "The MCP server `{server}` has died or cannot be reached. The call may \
-                     have taken effect."
+                    "The MCP server `{server}` {fault}. The call may have taken effect."
                 ));
             }
             Err(_) => {
@@ -323,7 +326,9 @@ impl McpServer {
                 McpTransport::Stdio(launch) => {
                     let (server, stdin, stdout) = launch.serve()?;
                     process = Some(server);
-                    let transport = AsyncRwTransport::new_client(stdout, stdin);
+                    // `stdout` has a limit of its own.
+                    let transport = AsyncRwTransport::new_client(stdout, stdin)
+                        .with_max_line_length(usize::MAX);
                     serve_client((), Watched::new(transport, &self.changes)).await?
                 }
                 McpTransport::Http { url, headers } => {
@@ -352,6 +357,18 @@ impl Connection {
     fn is_closed(&self) -> bool {
         self.service.is_closed() || self.service.is_transport_closed()
     }
+
+    /// Says why a request got no answer, in words that follow the server's name.
+    fn describe_fault(&self, error: &ServiceError) -> String {
+        if let Some(excess) = self.process.as_ref().and_then(Server::excess) {
+            return format!("has sent {excess}, which is too much");
+        }
+        if causes(error).contains("exceeded the maximum size") {
+            let limit = MAX_HTTP_MESSAGE_BYTES >> 20;
+            return format!("has sent a message of over {limit} MiB, which is too much");
+        }
+        "has died or cannot be reached".to_owned()
+    }
 }
 
 async fn http_transport(
@@ -365,7 +382,10 @@ async fn http_transport(
     // Building a client reads the system's certificates, which blocks.
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(parsed);
+    let config = StreamableHttpClientTransportConfig::with_uri(url)
+        .custom_headers(parsed)
+        .max_json_response_size(MAX_HTTP_MESSAGE_BYTES)
+        .max_sse_event_size(MAX_HTTP_MESSAGE_BYTES);
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
@@ -391,10 +411,11 @@ fn read_result(result: &Value) -> Result<String, String> {
     };
     let data = &result["structuredContent"];
     // The protocol suggests repeating the data as text, but many servers give only a summary there.
-    let is_repeated = texts
-        .iter()
-        .any(|text| serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data));
-    let has_new_data = !data.is_null() && !is_repeated;
+    let repeats_data = |text: &String| {
+        !has_too_many_values(text.as_bytes())
+            && serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data)
+    };
+    let has_new_data = !data.is_null() && !texts.iter().any(repeats_data);
     if result["isError"] == true {
         if has_new_data {
             texts.push(data.to_string());

@@ -47,6 +47,15 @@ def answer(session, prompt):
         say(session, "Thinking it over")
         receive()
         return "cancelled"
+    while order == "endless line":
+        sys.stdout.write("x" * 100_000)
+    if order == "many values":
+        update(session, "tool_call", toolCallId="1", title="Count", rawOutput=[0] * 500_000)
+    if order == "large calls":
+        for number in range(7):
+            update(session, "tool_call", toolCallId=str(number), title="Count", rawOutput=[0] * 100_000)
+        receive()
+        return "cancelled"
     if order.startswith("end "):
         say(session, "Let me look.")
         update(session, "agent_thought_chunk", content={"type": "text", "text": "musing"})

@@ -13,6 +13,7 @@ TOOLS = [
     {"name": "die"},
     {"name": "freeze"},
     {"name": "grow"},
+    {"name": "flood"},
 ]
 
 
@@ -31,6 +32,9 @@ def result_of(method, params):
         sys.exit("out of luck")
     if params["name"] == "freeze":
         signal.pause()
+    if params["name"] == "flood":
+        text = params["arguments"]["text"] * params["arguments"]["times"]
+        return {"content": [{"type": "text", "text": text}], "structuredContent": [0] * params["arguments"]["values"]}
     if params["name"] == "grow":
         TOOLS.append({"name": "grown"})
         print(json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}), flush=True)

@@ -92,6 +92,8 @@ impl Rest {
         let mut limits = self.limits.lock();
         limits.update(&bucket, status, response.headers(), &body);
         match status {
+            // A page of history that cannot be read must not pass for an empty one.
+            200 if body.is_null() => Err(Failure::unavailable("Discord's response cannot be read")),
             200..300 => Ok(body),
             429 => Err(Failure::rate_limited(PLATFORM, limits.wait(&bucket))),
             _ => Err(errors::classify(&response).safe_to_repeat()),

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use lanegate_core::HookResult;
 use lanegate_hooks::{CallError, Death};
+use lanegate_util::has_too_many_values;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -161,8 +162,8 @@ impl Connection {
     /// Fails the call that a message belongs to, if only its envelope can be read, as when it is
     /// nested too deeply. Returns false if the line is no message at all.
     fn refuse_unreadable(&self, line: &[u8]) -> bool {
-        const UNREADABLE: &str =
-            "the message is nested over 127 levels deep, or has an invalid number or text";
+        const UNREADABLE: &str = "the message is nested over 127 levels deep, has over 500,000 \
+                                  values, or has an invalid number or text";
 
         #[derive(Deserialize)]
         struct Envelope {
@@ -233,6 +234,9 @@ impl Connection {
 }
 
 fn parse_message(line: &[u8]) -> Option<Value> {
+    if has_too_many_values(line) {
+        return None;
+    }
     let message = serde_json::from_slice::<Value>(line).ok();
     message.filter(|message| message["jsonrpc"] == "2.0")
 }
