@@ -1,5 +1,6 @@
 //! Reading what a hook returned. A result that makes no sense is an error, so that the trace shows
-//! it and the failure policy applies.
+//! it and the failure policy applies. A clear refusal stands, whatever is wrong beside it, because
+//! that policy may let the action pass.
 
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use lanegate_util::excerpt;
 use serde_json::Value;
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
+const MAX_REASON_CHARS: usize = 100_000;
 const REPLY_KEYS: [&str; 5] = ["message", "buttons", "files", "reaction", "mentions"];
 
 /// The word under `key`, in lower case. It is empty if the hook returned no verdict.
@@ -113,14 +115,15 @@ pub(crate) fn ignored(_: &Value) -> HookResult {
 pub(crate) fn dispatch(result: &Value) -> HookResult<Dispatch> {
     let expected = r#"an "action" of "skip", "allow", or "rewrite" with a "text""#;
     let action = word(result, "action", expected)?;
-    match (action.as_str(), text(&result["text"])?) {
+    match (action.as_str(), text(&result["text"])) {
         ("", _) => Ok(Dispatch::Abstain),
         ("allow", _) => Ok(Dispatch::Allow),
         ("skip", _) => {
             let reason = result["reason"].as_str().unwrap_or("no reason given");
             Ok(Dispatch::skip(reason))
         }
-        ("rewrite", Some(text)) => Ok(Dispatch::rewrite(text)),
+        ("rewrite", Ok(Some(text))) => Ok(Dispatch::rewrite(text)),
+        ("rewrite", Err(error)) => Err(error),
         _ => unexpected(result, expected),
     }
 }
@@ -146,10 +149,11 @@ pub(crate) fn admission(result: &Value) -> HookResult<Admission> {
 pub(crate) fn send(result: &Value) -> HookResult<SendVerdict> {
     let expected = r#"an "action" of "drop", or "rewrite" with a "text""#;
     let action = word(result, "action", expected)?;
-    match (action.as_str(), text(&result["text"])?) {
+    match (action.as_str(), text(&result["text"])) {
         ("" | "pass" | "allow", _) => Ok(SendVerdict::Pass),
         ("drop" | "skip", _) => Ok(SendVerdict::Drop),
-        ("rewrite", Some(text)) => Ok(SendVerdict::rewrite(text)),
+        ("rewrite", Ok(Some(text))) => Ok(SendVerdict::rewrite(text)),
+        ("rewrite", Err(error)) => Err(error),
         _ => unexpected(result, expected),
     }
 }
@@ -177,7 +181,13 @@ pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
     let name = field("command_name").trim_start_matches('/');
     match field("decision").to_lowercase().as_str() {
         "" | "allow" => Ok(CommandVerdict::Allow),
-        "deny" => Ok(CommandVerdict::deny(reply(result, "message")?)),
+        "deny" => {
+            let notice = reply(result, "message").unwrap_or_else(|error| {
+                tracing::warn!("a hook has denied a command, but its message is not sent: {error}");
+                None
+            });
+            Ok(CommandVerdict::deny(notice))
+        }
         "handled" => Ok(CommandVerdict::handled(reply(result, "message")?)),
         "rewrite" if !name.is_empty() => {
             let args = text(&result["raw_args"])?.unwrap_or_default();
@@ -192,9 +202,12 @@ pub(crate) fn command(result: &Value) -> HookResult<CommandVerdict> {
 pub(crate) fn tool(result: &Value) -> HookResult<ToolVerdict> {
     let expected = r#"an "action" of "block", "approve", or "modify" with "args""#;
     let has_action = result.get("decision").is_none() || !result["action"].is_null();
-    let message = text(&result["message"])?
-        .or(text(&result["reason"])?)
-        .unwrap_or_default();
+    let reason = result["message"].as_str().or(result["reason"].as_str());
+    let message: String = reason
+        .unwrap_or_default()
+        .chars()
+        .take(MAX_REASON_CHARS)
+        .collect();
     let args = [&result["args"], &result["tool_input"]]
         .into_iter()
         .find(|args| args.is_object());
@@ -271,6 +284,24 @@ mod tests {
             assert!(admission(&nonsense).is_err(), "{nonsense}");
             assert!(send(&nonsense).is_err(), "{nonsense}");
         }
+    }
+
+    #[test]
+    fn a_refusal_stands_beside_a_text_that_is_too_long() {
+        let long = "x".repeat(MAX_TEXT_BYTES + 1);
+        assert_eq!(
+            tool(&json!({"action": "block", "message": long})).unwrap(),
+            ToolVerdict::block("x".repeat(MAX_REASON_CHARS))
+        );
+        assert_eq!(
+            command(&json!({"decision": "deny", "message": long})).unwrap(),
+            CommandVerdict::deny(None)
+        );
+        let skip = json!({"action": "skip", "reason": "spam", "text": long});
+        assert_eq!(dispatch(&skip).unwrap(), Dispatch::skip("spam"));
+        assert_eq!(send(&skip).unwrap(), SendVerdict::Drop);
+        let rewrite = json!({"action": "rewrite", "text": long});
+        assert!(dispatch(&rewrite).is_err() && send(&rewrite).is_err());
     }
 
     #[test]
