@@ -89,7 +89,10 @@ impl Server {
 
     pub(super) fn timed_out(&self, timeout: Duration) -> StoreError {
         let seconds = timeout.as_secs_f64().ceil();
-        StoreError::Unavailable(format!("{} timed out after {seconds} s", self.name))
+        let cause = format!("{} timed out after {seconds} s", self.name);
+        // A second attempt may succeed, and then nothing else would explain the delay.
+        tracing::warn!("a connection to {cause}");
+        StoreError::Unavailable(cause)
     }
 
     pub(super) fn classify(&self, error: &Error) -> StoreError {
