@@ -66,7 +66,7 @@ pub(crate) async fn post(
 }
 
 async fn handle(app: &App, source: &Source, headers: &HeaderMap, body: Body) -> Result<Handled> {
-    let bytes = request::bytes(body).await?;
+    let (bytes, _place) = request::bytes(body).await?;
     source
         .verify(headers, &bytes, Millis::now())
         .map_err(|Unverified(reason)| Problem::unauthorized(reason))?;
@@ -85,8 +85,7 @@ async fn handle(app: &App, source: &Source, headers: &HeaderMap, body: Body) -> 
         return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, reason));
     }
 
-    let payload = parse(source, &bytes)?;
-    let received = source.receive(headers, &payload);
+    let received = source.receive(headers, &parse(source, &bytes)?);
     match received.map_err(Problem::bad_request)? {
         Received::Challenge(challenge) => Ok(Handled::ignored(json!({ "challenge": challenge }))),
         Received::Alert(message) => {

@@ -165,7 +165,7 @@ impl Listener {
             endpoints: RwLock::new(Arc::new(self.endpoints)),
             rate_limits: RateLimits::default(),
             store_check: StoreCheck::default(),
-            waiting: Semaphore::new(connections::MAX_CONNECTIONS / 2),
+            waiting: Semaphore::new(messages::MAX_WAITING),
             closing: CancellationToken::new(),
             started_at: Millis::now(),
         });

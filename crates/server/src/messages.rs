@@ -22,6 +22,8 @@ use super::{App, Shared};
 use crate::views;
 
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(300);
+/// Half of the connections stay free for other requests.
+pub(crate) const MAX_WAITING: usize = super::connections::MAX_CONNECTIONS / 2;
 const MAX_LISTED: u32 = 100;
 
 /// The adapter of the platform `http`. It leaves each send in the store, where the client fetches
@@ -66,7 +68,7 @@ pub(crate) async fn post(
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let message: Message = request::fields(body).await?;
+    let (message, place) = request::fields::<Message>(body).await?;
     let key = request::idempotency_key(message.idempotency_key, &headers)?;
     let key = key.unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
     let mut source = SessionSource::new(ApiChats.account(), ChatType::Dm, message.chat_id.0)
@@ -81,13 +83,15 @@ pub(crate) async fn post(
         .min(MAX_WAIT);
     let permits = if wait.is_zero() { 0 } else { 1 };
     let Ok(_permit) = app.waiting.try_acquire_many(permits) else {
-        return Err(Problem::too_many(
-            "too many requests are waiting for answers. Try again, or set wait_seconds to 0",
-        ));
+        return Err(Problem::too_many(format!(
+            "{MAX_WAITING} requests are waiting for answers already. Try again, or set \
+             wait_seconds to 0"
+        )));
     };
     let chat = Chat::from(&source.route());
     let inbound = Inbound::new(source, &key, request::not_blank(message.text)?);
     let is_new = stored_in_time(app.gateway.accept(inbound, false), Some(&key)).await?;
+    drop(place);
     let stored = app.gateway.store().stored_as(chat, key.clone()).await?;
     let id = stored.ok_or_else(gone)?;
 

@@ -71,7 +71,7 @@ async fn serve(
             "the config has no such account with a webhook",
         ));
     };
-    let request = read(request).await?;
+    let (request, _place) = read(request).await?;
     let problem = match verify(webhook, &request).await {
         Verdict::Accept => {
             if store(app, &account, webhook, &request).await? {
@@ -136,12 +136,13 @@ async fn store(app: &App, first: &Account, own: &dyn Webhook, request: &Request)
     Ok(have_room)
 }
 
-async fn read(http: HttpRequest) -> Result<Request> {
+async fn read(http: HttpRequest) -> Result<(Request, request::Place)> {
     let (head, body) = http.into_parts();
-    let mut request = if head.method == Method::POST {
-        Request::post(request::bytes(body).await?)
+    let (mut request, place) = if head.method == Method::POST {
+        let (bytes, place) = request::bytes(body).await?;
+        (Request::post(bytes), place)
     } else {
-        Request::get()
+        (Request::get(), None)
     };
     for (name, value) in &head.headers {
         request = request.with_header(name.as_str(), String::from_utf8_lossy(value.as_bytes()));
@@ -150,5 +151,5 @@ async fn read(http: HttpRequest) -> Result<Request> {
     for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
         request = request.with_query(name, value);
     }
-    Ok(request)
+    Ok((request, place))
 }

@@ -63,7 +63,7 @@ pub(crate) async fn post(
     headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let send: Send = request::fields(body).await?;
+    let (send, _place) = request::fields::<Send>(body).await?;
     let key = request::idempotency_key(send.idempotency_key, &headers)?;
     let text = request::not_blank(send.text)?;
     let to = match (send.route, send.session) {

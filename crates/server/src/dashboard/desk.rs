@@ -78,7 +78,7 @@ pub(super) async fn answer(
     headers: HeaderMap,
     body: Body,
 ) -> Answer {
-    let answer: StaffAnswer = request::fields(body).await?;
+    let (answer, _place) = request::fields::<StaffAnswer>(body).await?;
     let key = request::idempotency_key(answer.idempotency_key, &headers)?
         .unwrap_or_else(|| format!("{:032x}", rand::random::<u128>()));
     let said = Said {

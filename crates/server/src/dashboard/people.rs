@@ -157,7 +157,7 @@ struct Revocation {
 }
 
 pub(super) async fn revoke(State(app): Shared, body: Body) -> Answer {
-    let asked: Revocation = request::fields(body).await?;
+    let (asked, _place) = request::fields::<Revocation>(body).await?;
     let revoke = app.gateway.store().revoke_pairing(
         Platform::new(&asked.platform.0),
         asked.account.map(|name| name.0),
@@ -181,7 +181,7 @@ struct NewBan {
 }
 
 pub(super) async fn ban(State(app): Shared, body: Body) -> Answer {
-    let asked: NewBan = request::fields(body).await?;
+    let (asked, _place) = request::fields::<NewBan>(body).await?;
     let services = app.gateway.services();
     let person = Person::new(Platform::new(&asked.platform.0), asked.user_id.0);
     // The operator would think that a ban holds which matches nobody.
@@ -217,7 +217,7 @@ struct Banned {
 }
 
 pub(super) async fn unban(State(app): Shared, body: Body) -> Answer {
-    let asked: Banned = request::fields(body).await?;
+    let (asked, _place) = request::fields::<Banned>(body).await?;
     let person = Person::new(Platform::new(&asked.platform.0), asked.user_id.0);
     if !stored_in_time(app.gateway.store().unban(person, Actor::Dashboard), None).await? {
         return Err(Problem::not_found("that person is not banned"));
