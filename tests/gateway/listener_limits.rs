@@ -4,9 +4,9 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::listener::{Api, TOKEN, answer};
+use crate::listener::{Api, LISTENING, TOKEN, answer};
 use crate::support::patiently;
-use crate::world::World;
+use crate::world::{USER, World};
 
 /// Sends `bytes` and nothing more, and returns all that comes back.
 async fn raw(api: &Api, bytes: String) -> String {
@@ -110,4 +110,30 @@ async fn only_the_tokens_holder_uses_up_its_rate() {
     assert!(answers.iter().any(|(status, _)| *status == 200));
     assert!(refusal.1.to_string().contains("requests_per_second"));
     assert_eq!(api.get("/metrics").await.0, 200);
+}
+
+#[tokio::test]
+async fn long_messages_past_the_room_in_memory_wait_on_disk_and_none_is_lost() {
+    let world = World::new(&format!("plugins.enabled = ['p']\n{LISTENING}")).await;
+    let code =
+        "def register(ctx): ctx.register_hook('pre_gateway_dispatch', lambda: record(seen=True))";
+    world.plugin("p", code);
+    let mut gateway = world.run();
+    let api = Api::of(&mut gateway).await;
+    let held = world.model.hold("first");
+    let post = async |text: &str| {
+        let message = json!({ "chat_id": "c", "user_id": "u", "text": text, "wait_seconds": 0 });
+        assert_eq!(api.post("/v1/messages", message).await.0, 202);
+    };
+    post("first").await;
+    world.model.asked("first", 1).await;
+    for _ in 0..45 {
+        post(&"x".repeat(1_000_000)).await;
+    }
+    // The first message, 41 long ones, and the one from a chat without a queue.
+    world.delivered(&world.telegram.say(USER, "short")).await;
+    assert_eq!(world.records(43).await.len(), 43);
+
+    drop(held);
+    assert_eq!(world.records(47).await.len(), 47);
 }

@@ -18,6 +18,7 @@ mod ingest;
 mod pacer;
 mod problems;
 mod receivers;
+mod room;
 mod runtime;
 mod scheduler;
 mod shared;

@@ -7,17 +7,18 @@ use lanegate_core::HTTP_PLATFORM;
 use lanegate_pipeline::{Entering, Services, Stack, parked};
 use lanegate_store::{Feed, Hint, Pending, StoreError};
 use lanegate_util::Millis;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tower::Service;
 
+use crate::room::Room;
 use crate::runtime::POLL;
 use crate::shared::Shared;
 use crate::work::Term;
 
+/// This and the next two count [places](Pending::places).
 const IN_FLIGHT: usize = 10_000;
 /// Extra room for commands, used when the rest is full. It is above the limit on strangers'
-/// messages, so strangers cannot fill it.
+/// messages, so strangers cannot fill it with commands of the usual size.
 const COMMANDS_IN_FLIGHT: usize = 2_000;
 /// Extra room for parked turns that are due, and, when the rest is full, for the messages of chats
 /// that have no queue.
@@ -31,10 +32,9 @@ struct Scheduler {
     term: Term,
     stack: Stack,
     feed: Feed,
-    // Each has one permit for each message that may be in memory.
-    general: Arc<Semaphore>,
-    commands: Arc<Semaphore>,
-    quiet: Arc<Semaphore>,
+    general: Room,
+    commands: Room,
+    quiet: Room,
     next_quiet_look: Instant,
 }
 
@@ -44,9 +44,9 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term, stack: Stack) {
         shared: shared.clone(),
         term,
         stack,
-        general: Arc::new(Semaphore::new(IN_FLIGHT)),
-        commands: Arc::new(Semaphore::new(COMMANDS_IN_FLIGHT)),
-        quiet: Arc::new(Semaphore::new(QUIET_IN_FLIGHT)),
+        general: Room::new(IN_FLIGHT),
+        commands: Room::new(COMMANDS_IN_FLIGHT),
+        quiet: Room::new(QUIET_IN_FLIGHT),
         next_quiet_look: Instant::now(),
     };
     loop {
@@ -73,14 +73,13 @@ impl Scheduler {
 
     /// Starts the next messages, after the parked turns that they concern.
     async fn start_next(&mut self, services: &Services) -> Result<bool, StoreError> {
-        let is_full = self.general.available_permits() == 0;
-        let permits = if is_full {
-            &self.commands
+        let is_full = self.general.free() == 0;
+        let room = if is_full {
+            self.commands.clone()
         } else {
-            &self.general
-        }
-        .clone();
-        let limit = permits.available_permits().min(BATCH);
+            self.general.clone()
+        };
+        let limit = room.free().min(BATCH);
         let page = if is_full {
             self.feed.next_commands(limit).await?
         } else {
@@ -95,24 +94,24 @@ impl Scheduler {
             tracing::error!("cannot read whether prompts were decided: {error}");
         }
         let messages = parked::with_turns_of(services, &self.feed, page).await;
-        self.start(messages, &permits);
+        self.start(messages, &room);
         Ok(has_more)
     }
 
     /// Starts the parked turns that are due, and the messages of quiet chats if those find no room.
     async fn start_quiet(&mut self, services: &Services) -> Result<bool, StoreError> {
-        let permits = self.quiet.clone();
-        let room = || permits.available_permits().min(BATCH);
-        let due = self.feed.due_turns(Millis::now(), room()).await?;
+        let room = self.quiet.clone();
+        let limit = || room.free().min(BATCH);
+        let due = self.feed.due_turns(Millis::now(), limit()).await?;
         let woken = parked::fire_timers(services, &self.feed, due).await?;
         let has_more = woken.len() >= BATCH;
-        self.start(woken, &permits);
+        self.start(woken, &room);
 
         // A full memory frees one place at a time, and those go to the oldest messages.
-        if self.general.available_permits() < BATCH && room() > 0 {
-            let page = self.feed.next_quiet(room()).await?;
+        if self.general.free() < BATCH && limit() > 0 {
+            let page = self.feed.next_quiet(limit()).await?;
             let messages = parked::with_turns_of(services, &self.feed, page).await;
-            self.start(messages, &permits);
+            self.start(messages, &room);
         }
         if !has_more {
             self.next_quiet_look = Instant::now() + QUIET_INTERVAL;
@@ -120,14 +119,12 @@ impl Scheduler {
         Ok(has_more)
     }
 
-    fn start(&mut self, messages: Vec<Pending>, permits: &Arc<Semaphore>) {
+    fn start(&mut self, messages: Vec<Pending>, room: &Room) {
         // All take their places before any runs. Otherwise a turn could be gone again before the
         // answer for which it was loaded has found its prompt.
         let mut tasks = Vec::new();
         for pending in messages {
-            // The reads were limited to the free permits, but a turn that a message wakes, and the
-            // queue behind that, may have to do without.
-            let permit = permits.clone().try_acquire_owned();
+            let places = room.take(pending.places);
             let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
             let id = pending.message.inbox_id();
             let answer = self.stack.call(Entering {
@@ -143,8 +140,9 @@ impl Scheduler {
                         "the message is left unfinished: {error}"
                     );
                 }
-                drop(permit);
-                if general.available_permits() <= BATCH {
+                let was_short = general.free() <= BATCH;
+                drop(places);
+                if was_short {
                     shared.schedule.notify_one();
                 }
                 shared.note_progress(Some(id));

@@ -12,14 +12,17 @@ use crate::{
     CrashRecord, Result, Scope, SenderStatus, Store, StoreError, StoredJournal, bans, turns,
 };
 
-/// The columns that [`pending`] reads, except for the last two, which are [`sender_status`].
-const COLUMNS: &str = "inbox.id, inbox.lane, body, addressed, internal, accepted_at, crashes,
-                       solo_runs, side_effects, steps, verdicts";
+/// A message takes one place in memory for each this many bytes of its body.
+const BYTES_PER_PLACE: usize = 4 << 10;
+/// A page leaves out a longer body, which is read once it is known that there is room for it.
+const MAX_BODY_IN_PAGE: usize = 64 << 10;
 
 /// An accepted message that has no outcome yet.
 #[derive(Clone, Debug)]
 pub struct Pending {
     pub message: MessageEvent,
+    /// How much room it takes in memory. A message of the usual size takes one place.
+    pub places: usize,
     pub accepted_at: Millis,
     pub crash_record: CrashRecord,
     /// The trace that an earlier run of the message stored.
@@ -62,6 +65,8 @@ enum Pick {
 /// Hands out each pending message once, in the order of its lane. It covers one scope, or in a
 /// cluster the messages of this node. Parked turns are left on disk until they are
 /// [loaded](Self::load).
+///
+/// A read's `limit` counts [places](Pending::places). Its last message may go past the limit.
 pub struct Feed {
     store: Store,
     scope: Scope,
@@ -80,7 +85,10 @@ struct Found {
     turn: StoredTurn,
     /// `None` if it has no journal.
     is_parked: Option<bool>,
-    pending: Result<Pending>,
+    is_near_turn: bool,
+    bytes: usize,
+    /// `None` if its body was left out.
+    pending: Option<Result<Pending>>,
 }
 
 impl Store {
@@ -100,7 +108,7 @@ impl Store {
 impl Feed {
     pub async fn next(&mut self, limit: usize) -> Result<Page> {
         let mut rows = self.read(Pick::All, limit).await?;
-        let is_full = limit > 0 && rows.len() == limit;
+        let is_full = cut_to_places(&mut rows, limit);
         let through = rows.last().map_or(self.through, |last| last.position);
         rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
         let page = self.page(rows, is_full).await?;
@@ -111,8 +119,8 @@ impl Feed {
 
     /// The next commands only, so that they can overtake the messages that wait on disk.
     pub async fn next_commands(&mut self, limit: usize) -> Result<Page> {
-        let rows = self.read(Pick::Commands, limit).await?;
-        let is_full = limit > 0 && rows.len() == limit;
+        let mut rows = self.read(Pick::Commands, limit).await?;
+        let is_full = cut_to_places(&mut rows, limit);
         let through = rows
             .last()
             .map_or(self.commands_through, |last| last.position);
@@ -141,7 +149,7 @@ impl Feed {
             .read(Pick::FirstInLane, self.ahead.len() + limit)
             .await?;
         rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
-        rows.truncate(limit);
+        cut_to_places(&mut rows, limit);
         let taken: Vec<_> = rows.iter().map(|row| (row.turn.id, row.position)).collect();
         let page = self.page(rows, false).await?;
         self.ahead.extend(taken);
@@ -183,10 +191,11 @@ impl Feed {
             .values();
         let read_rows = move |db: &Connection| {
             let inbox = db.dialect().indexed("inbox", "inbox_pending");
-            let sender = sender_status("$6");
+            let body = format!("CASE WHEN octet_length(body) <= {MAX_BODY_IN_PAGE} THEN body END");
+            let columns = columns(&body, "$6");
             // With EXISTS in place of LIMIT, PostgreSQL would read all of `turns` for each page.
             let sql = format!(
-                "SELECT {COLUMNS}, {sender}, {position} AS position, is_parked,
+                "SELECT {columns}, {position} AS position, is_parked,
                         (SELECT 1 FROM turns near WHERE near.lane = inbox.lane LIMIT 1) IS NOT NULL
                           OR is_command
                              AND (SELECT 1 FROM turns near WHERE near.chat_id = inbox.chat_id
@@ -207,14 +216,40 @@ impl Feed {
             ..Page::default()
         };
         for row in rows {
-            match (row.is_parked, row.pending) {
-                (Some(true), _) => {}
-                (Some(false), _) => page.turns.push(row.turn),
-                (None, Ok(pending)) => page.messages.push(pending),
-                (None, Err(error)) => self.set_aside(row.turn.id, &error).await?,
+            match row.is_parked {
+                Some(true) => {}
+                Some(false) => page.turns.push(row.turn),
+                None => page.messages.extend(self.message_of(row).await?),
             }
         }
         Ok(page)
+    }
+
+    /// Gives `None` if the message cannot be read, or has been finished since its row was found.
+    async fn message_of(&self, row: Found) -> Result<Option<Pending>> {
+        let id = row.turn.id;
+        let pending = match row.pending {
+            None => self.read_whole(id).await?,
+            known => known,
+        };
+        match pending {
+            Some(Ok(pending)) => Ok(Some(Pending {
+                is_near_turn: row.is_near_turn,
+                ..pending
+            })),
+            Some(Err(error)) => self.set_aside(id, &error).await.map(|()| None),
+            None => Ok(None),
+        }
+    }
+
+    async fn read_whole(&self, id: InboxId) -> Result<Option<Result<Pending>>> {
+        let columns = columns("body", "$2");
+        let sql = format!("SELECT {columns} FROM inbox WHERE id = $1 AND outcome IS NULL");
+        let params = (id.get(), Millis::now().0);
+        self.store
+            .db
+            .read(move |db| db.first(&sql, params, |row| Ok(pending(row))))
+            .await
     }
 
     /// The turns that these messages may affect: those in their lanes, and for a command also the
@@ -261,9 +296,9 @@ impl Feed {
     /// Those may have left the memory together with it. A finished turn gives nothing.
     pub async fn load(&self, turn: StoredTurn) -> Result<Vec<Pending>> {
         let (position, _) = self.own_rows();
-        let sender = sender_status("$5");
+        let columns = columns("body", "$5");
         let sql = format!(
-            "SELECT {COLUMNS}, {sender},
+            "SELECT {columns},
                     id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
              FROM inbox WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
              ORDER BY id LIMIT 1000"
@@ -281,7 +316,7 @@ impl Feed {
                 commands_through,
                 Millis::now().0,
             );
-            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(13)?));
+            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(14)?));
             Ok((Some((turn.id, journal)), db.all(&sql, params, read)?))
         };
         let (mut journal, mut rows) = self.store.db.read(load).await?;
@@ -320,12 +355,32 @@ impl Feed {
     }
 }
 
-fn sender_status(now: &str) -> String {
+/// Keeps the rows that begin within `limit` places. Returns whether those places are used up.
+fn cut_to_places(rows: &mut Vec<Found>, limit: usize) -> bool {
+    let mut taken = 0;
+    rows.retain(|row| {
+        let has_room = taken < limit;
+        taken += places_for(row.bytes);
+        has_room
+    });
+    limit > 0 && taken >= limit
+}
+
+fn places_for(bytes: usize) -> usize {
+    bytes.div_ceil(BYTES_PER_PLACE).max(1)
+}
+
+/// The columns that [`pending`] reads. `body` and `now` are SQL expressions.
+fn columns(body: &str, now: &str) -> String {
     let is_banned = bans::is_banned("inbox.platform", "inbox.user_id", now);
     let is_paired = "(SELECT 1 FROM paired_users paired
                       WHERE paired.platform = inbox.platform AND paired.account = inbox.account
                         AND paired.user_id = inbox.user_id LIMIT 1) IS NOT NULL";
-    format!("{is_banned}, {is_paired}")
+    format!(
+        "inbox.id, inbox.lane, {body}, addressed, internal, accepted_at, crashes, solo_runs,
+         side_effects, steps, verdicts, {is_banned}, {is_paired},
+         CAST(coalesce(octet_length(body), 0) AS BIGINT)"
+    )
 }
 
 fn stored_turn(row: &Row) -> Result<StoredTurn> {
@@ -336,16 +391,19 @@ fn stored_turn(row: &Row) -> Result<StoredTurn> {
 }
 
 fn found(row: &Row) -> Result<Found> {
-    let is_near_turn = row.get(15)?;
+    let bytes = body_bytes(row)?;
     Ok(Found {
-        position: row.get(13)?,
+        position: row.get(14)?,
         turn: stored_turn(row)?,
-        is_parked: row.get(14)?,
-        pending: pending(row).map(|pending| Pending {
-            is_near_turn,
-            ..pending
-        }),
+        is_parked: row.get(15)?,
+        is_near_turn: row.get(16)?,
+        bytes,
+        pending: (bytes <= MAX_BODY_IN_PAGE).then(|| pending(row)),
     })
+}
+
+fn body_bytes(row: &Row) -> Result<usize> {
+    Ok(row.get::<u32>(13)? as usize)
 }
 
 fn pending(row: &Row) -> Result<Pending> {
@@ -354,6 +412,7 @@ fn pending(row: &Row) -> Result<Pending> {
     let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
         message: MessageEvent::new(id, lane, body, row.get(3)?, row.get(4)?),
+        places: places_for(body_bytes(row)?),
         accepted_at: Millis(row.get(5)?),
         crash_record: CrashRecord {
             crashes: row.get(6)?,

@@ -41,6 +41,30 @@ async fn a_cursor_moves_with_its_batch() {
 }
 
 #[tokio::test]
+async fn long_messages_take_more_of_a_read_and_come_whole_once_and_in_order() {
+    let long = "é".repeat(100_000);
+    for (store, _guard) in back_ends() {
+        let messages = [
+            ("1", "1", "a"),
+            ("1", "2", &long),
+            ("1", "3", "b"),
+            ("2", "4", &long),
+            ("3", "5", "c"),
+        ];
+        accept(&store, &messages).await;
+        let mut feed = store.feed(Scope::gateway());
+        let page = feed.next(10).await.unwrap();
+        assert!(page.is_full && texts(&page.messages) == ["a", &long]);
+        let places: Vec<_> = page.messages.iter().map(|pending| pending.places).collect();
+        assert_eq!(places, [1, 49]);
+
+        assert!(texts(&feed.next_quiet(10).await.unwrap().messages) == [&long]);
+        let page = feed.next(100).await.unwrap();
+        assert!(!page.is_full && texts(&page.messages) == ["b", "c"]);
+    }
+}
+
+#[tokio::test]
 async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
     for (store, _guard) in back_ends() {
         accept(
