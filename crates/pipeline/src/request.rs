@@ -58,6 +58,8 @@ pub(crate) struct Job {
     /// As it was when the message was read from the inbox.
     pub(crate) sender: SenderStatus,
     pub(crate) read_at: Instant,
+    /// The room that the message takes in memory.
+    pub(crate) places: usize,
     /// Set if it answers a prompt, until Control has dealt with that.
     pub(crate) answer: Mutex<Option<AnswerAttempt>>,
     pub(crate) notes: Mutex<Notes>,

@@ -1,11 +1,12 @@
 //! Feeds the stack from the inbox, in order, with a bound on what is in memory.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lanegate_core::HTTP_PLATFORM;
+use lanegate_core::{HTTP_PLATFORM, InboxId};
 use lanegate_pipeline::{Entering, Services, Stack, parked};
-use lanegate_store::{Feed, Hint, Pending, StoreError};
+use lanegate_store::{Feed, Hint, Page, Pending, StoreError};
 use lanegate_util::Millis;
 use tokio::time::{Instant, timeout};
 use tower::Service;
@@ -15,14 +16,14 @@ use crate::runtime::POLL;
 use crate::shared::Shared;
 use crate::work::Term;
 
-/// This and the next two count [places](Pending::places).
-const IN_FLIGHT: usize = 10_000;
+/// The room in memory, in [places](Pending::places).
+const GENERAL_PLACES: usize = 10_000;
 /// Extra room for commands, used when the rest is full. It is above the limit on strangers'
-/// messages, so strangers cannot fill it with commands of the usual size.
-const COMMANDS_IN_FLIGHT: usize = 2_000;
+/// messages, so strangers cannot fill it.
+const COMMAND_PLACES: usize = 2_000;
 /// Extra room for parked turns that are due, and, when the rest is full, for the messages of chats
 /// that have no queue.
-const QUIET_IN_FLIGHT: usize = 2_000;
+const QUIET_PLACES: usize = 2_000;
 const BATCH: usize = 256;
 /// The least time between two looks for what may use the room for quiet chats.
 const QUIET_INTERVAL: Duration = Duration::from_millis(500);
@@ -44,9 +45,9 @@ pub(crate) async fn run(shared: Arc<Shared>, term: Term, stack: Stack) {
         shared: shared.clone(),
         term,
         stack,
-        general: Room::new(IN_FLIGHT),
-        commands: Room::new(COMMANDS_IN_FLIGHT),
-        quiet: Room::new(QUIET_IN_FLIGHT),
+        general: Room::new(GENERAL_PLACES),
+        commands: Room::new(COMMAND_PLACES),
+        quiet: Room::new(QUIET_PLACES),
         next_quiet_look: Instant::now(),
     };
     loop {
@@ -93,9 +94,24 @@ impl Scheduler {
         if let Err(error) = services.prompts.learn_decisions(&services.store).await {
             tracing::error!("cannot read whether prompts were decided: {error}");
         }
-        let messages = parked::with_turns_of(services, &self.feed, page).await;
-        self.start(messages, &room);
+        self.start_page(services, page, &room).await;
         Ok(has_more)
+    }
+
+    /// Starts a page's messages in `room`. What they bring back from disk counts as general, because
+    /// one long queue would otherwise use up the room that every `/stop` needs.
+    async fn start_page(&mut self, services: &Services, page: Page, room: &Room) {
+        let own: BTreeSet<_> = page
+            .messages
+            .iter()
+            .map(|pending| pending.message.inbox_id())
+            .collect();
+        let general = self.general.clone();
+        let messages = parked::with_turns_of(services, &self.feed, page).await;
+        self.start(
+            messages,
+            |id| if own.contains(&id) { room } else { &general },
+        );
     }
 
     /// Starts the parked turns that are due, and the messages of quiet chats if those find no room.
@@ -104,14 +120,13 @@ impl Scheduler {
         let limit = || room.free().min(BATCH);
         let due = self.feed.due_turns(Millis::now(), limit()).await?;
         let woken = parked::fire_timers(services, &self.feed, due).await?;
-        let has_more = woken.len() >= BATCH;
-        self.start(woken, &room);
+        let has_more = woken.iter().map(|pending| pending.places).sum::<usize>() >= BATCH;
+        self.start(woken, |_| &room);
 
         // A full memory frees one place at a time, and those go to the oldest messages.
         if self.general.free() < BATCH && limit() > 0 {
             let page = self.feed.next_quiet(limit()).await?;
-            let messages = parked::with_turns_of(services, &self.feed, page).await;
-            self.start(messages, &room);
+            self.start_page(services, page, &room).await;
         }
         if !has_more {
             self.next_quiet_look = Instant::now() + QUIET_INTERVAL;
@@ -119,14 +134,14 @@ impl Scheduler {
         Ok(has_more)
     }
 
-    fn start(&mut self, messages: Vec<Pending>, room: &Room) {
+    fn start<'a>(&mut self, messages: Vec<Pending>, room_of: impl Fn(InboxId) -> &'a Room) {
         // All take their places before any runs. Otherwise a turn could be gone again before the
         // answer for which it was loaded has found its prompt.
         let mut tasks = Vec::new();
         for pending in messages {
-            let places = room.take(pending.places);
             let is_awaited = pending.message.source().platform().as_str() == HTTP_PLATFORM;
             let id = pending.message.inbox_id();
+            let places = room_of(id).take(pending.places);
             let answer = self.stack.call(Entering {
                 services: self.shared.services(),
                 pending,

@@ -87,8 +87,13 @@ struct Found {
     is_parked: Option<bool>,
     is_near_turn: bool,
     bytes: usize,
-    /// `None` if its body was left out.
-    pending: Option<Result<Pending>>,
+    content: Content,
+}
+
+enum Content {
+    Read(Box<Result<Pending>>),
+    /// Its body is too long for a page.
+    LeftOut,
 }
 
 impl Store {
@@ -108,7 +113,7 @@ impl Store {
 impl Feed {
     pub async fn next(&mut self, limit: usize) -> Result<Page> {
         let mut rows = self.read(Pick::All, limit).await?;
-        let is_full = cut_to_places(&mut rows, limit);
+        let is_full = cut_to_places(&mut rows, limit, |row| row.bytes);
         let through = rows.last().map_or(self.through, |last| last.position);
         rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
         let page = self.page(rows, is_full).await?;
@@ -120,7 +125,7 @@ impl Feed {
     /// The next commands only, so that they can overtake the messages that wait on disk.
     pub async fn next_commands(&mut self, limit: usize) -> Result<Page> {
         let mut rows = self.read(Pick::Commands, limit).await?;
-        let is_full = cut_to_places(&mut rows, limit);
+        let is_full = cut_to_places(&mut rows, limit, |row| row.bytes);
         let through = rows
             .last()
             .map_or(self.commands_through, |last| last.position);
@@ -149,7 +154,7 @@ impl Feed {
             .read(Pick::FirstInLane, self.ahead.len() + limit)
             .await?;
         rows.retain(|row| !self.ahead.contains_key(&row.turn.id));
-        cut_to_places(&mut rows, limit);
+        cut_to_places(&mut rows, limit, |row| row.bytes);
         let taken: Vec<_> = rows.iter().map(|row| (row.turn.id, row.position)).collect();
         let page = self.page(rows, false).await?;
         self.ahead.extend(taken);
@@ -228,9 +233,9 @@ impl Feed {
     /// Gives `None` if the message cannot be read, or has been finished since its row was found.
     async fn message_of(&self, row: Found) -> Result<Option<Pending>> {
         let id = row.turn.id;
-        let pending = match row.pending {
-            None => self.read_whole(id).await?,
-            known => known,
+        let pending = match row.content {
+            Content::Read(pending) => Some(*pending),
+            Content::LeftOut => self.read_whole(id).await?,
         };
         match pending {
             Some(Ok(pending)) => Ok(Some(Pending {
@@ -276,20 +281,25 @@ impl Feed {
         self.store.db.read(find).await
     }
 
-    /// The parked turns whose timers are due, beginning with the one that is the most overdue.
+    /// The parked turns whose timers are due, beginning with the one that is the most overdue. Each
+    /// counts towards `limit` with its whole lane, which would be loaded with it.
     pub async fn due_turns(&self, now: Millis, limit: usize) -> Result<Vec<StoredTurn>> {
         let (_, is_own) = self.own_rows();
         let sql = format!(
-            "SELECT inbox.id, lane FROM timers CROSS JOIN inbox
+            "SELECT inbox.id, lane,
+                    (SELECT CAST(coalesce(sum(octet_length(queued.body)), 0) AS BIGINT)
+                     FROM inbox queued WHERE queued.lane = inbox.lane AND queued.outcome IS NULL)
+             FROM timers CROSS JOIN inbox
              WHERE owner = 'turns' AND due_at >= 0 AND due_at <= $3 AND inbox.id = inbox_id
                AND {is_own}
              ORDER BY due_at LIMIT $4"
         );
         let params = (self.scope.as_str(), self.node, now.0, limit as i64).values();
-        self.store
-            .db
-            .read(move |db| db.all(&sql, params, stored_turn))
-            .await
+        let read = |row: &Row| Ok((stored_turn(row)?, bytes_at(row, 2)?));
+        let find = move |db: &Connection| db.all(&sql, params, read);
+        let mut due = self.store.db.read(find).await?;
+        cut_to_places(&mut due, limit, |(_, bytes)| *bytes);
+        Ok(due.into_iter().map(|(turn, _)| turn).collect())
     }
 
     /// Reads a turn with its journal, and then the messages behind it that have been handed out.
@@ -297,32 +307,35 @@ impl Feed {
     pub async fn load(&self, turn: StoredTurn) -> Result<Vec<Pending>> {
         let (position, _) = self.own_rows();
         let columns = columns("body", "$5");
-        let sql = format!(
-            "SELECT {columns},
-                    id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
-             FROM inbox WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
-             ORDER BY id LIMIT 1000"
-        );
+        let ahead: Vec<_> = self.ahead.keys().copied().collect();
         let through = self.through;
         let commands_through = self.commands_through;
         let load = move |db: &Connection| {
             let Some(journal) = turns::read(db, turn.id)? else {
                 return Ok((None, Vec::new()));
             };
+            let list = db.dialect().list("$6");
+            let sql = format!(
+                "SELECT {columns} FROM inbox
+                 WHERE lane = $1 AND id >= $2 AND outcome IS NULL AND ended_by IS NULL
+                   AND (id = $2 OR {position} <= $3 OR is_command AND {position} <= $4
+                        OR id IN (SELECT value FROM {list}))
+                 ORDER BY id LIMIT 1000"
+            );
             let params = (
                 turn.lane.as_str(),
                 turn.id.get(),
                 through,
                 commands_through,
                 Millis::now().0,
+                ahead,
             );
-            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row), row.get(14)?));
+            let read = |row: &Row| Ok((InboxId::new(row.get(0)?), pending(row)));
             Ok((Some((turn.id, journal)), db.all(&sql, params, read)?))
         };
-        let (mut journal, mut rows) = self.store.db.read(load).await?;
-        rows.retain(|(id, _, is_passed)| *is_passed || self.ahead.contains_key(id));
+        let (mut journal, rows) = self.store.db.read(load).await?;
         let mut messages = Vec::new();
-        for (id, pending, _) in rows {
+        for (id, pending) in rows {
             let own_journal = journal.take_if(|(owner, _)| *owner == id);
             match pending {
                 Ok(pending) => messages.push(Pending {
@@ -355,14 +368,18 @@ impl Feed {
     }
 }
 
-/// Keeps the rows that begin within `limit` places. Returns whether those places are used up.
-fn cut_to_places(rows: &mut Vec<Found>, limit: usize) -> bool {
+/// Keeps the items that begin within `limit` places. Returns whether those places are used up.
+fn cut_to_places<T>(items: &mut Vec<T>, limit: usize, bytes: impl Fn(&T) -> usize) -> bool {
+    let mut count = 0;
     let mut taken = 0;
-    rows.retain(|row| {
-        let has_room = taken < limit;
-        taken += places_for(row.bytes);
-        has_room
-    });
+    for item in items.iter() {
+        if taken >= limit {
+            break;
+        }
+        count += 1;
+        taken += places_for(bytes(item));
+    }
+    items.truncate(count);
     limit > 0 && taken >= limit
 }
 
@@ -391,19 +408,23 @@ fn stored_turn(row: &Row) -> Result<StoredTurn> {
 }
 
 fn found(row: &Row) -> Result<Found> {
-    let bytes = body_bytes(row)?;
+    let bytes = bytes_at(row, 13)?;
     Ok(Found {
         position: row.get(14)?,
         turn: stored_turn(row)?,
         is_parked: row.get(15)?,
         is_near_turn: row.get(16)?,
         bytes,
-        pending: (bytes <= MAX_BODY_IN_PAGE).then(|| pending(row)),
+        content: if bytes <= MAX_BODY_IN_PAGE {
+            Content::Read(Box::new(pending(row)))
+        } else {
+            Content::LeftOut
+        },
     })
 }
 
-fn body_bytes(row: &Row) -> Result<usize> {
-    Ok(row.get::<u32>(13)? as usize)
+fn bytes_at(row: &Row, column: usize) -> Result<usize> {
+    Ok(usize::try_from(row.get::<i64>(column)?).unwrap_or(usize::MAX))
 }
 
 fn pending(row: &Row) -> Result<Pending> {
@@ -412,7 +433,7 @@ fn pending(row: &Row) -> Result<Pending> {
     let Json(StoredInbound(body)) = row.get(2)?;
     Ok(Pending {
         message: MessageEvent::new(id, lane, body, row.get(3)?, row.get(4)?),
-        places: places_for(body_bytes(row)?),
+        places: places_for(bytes_at(row, 13)?),
         accepted_at: Millis(row.get(5)?),
         crash_record: CrashRecord {
             crashes: row.get(6)?,

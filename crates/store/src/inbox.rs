@@ -109,19 +109,38 @@ impl Store {
             .await
     }
 
-    /// The messages in a lane that have no outcome and came before `id`, oldest first.
+    /// The messages in a lane that have no outcome and came before `id`, oldest first. Only
+    /// reminders keep their text, because the texts of a long queue would fill the memory.
     pub async fn unfinished_before(
         &self,
         lane: SessionKey,
         id: InboxId,
     ) -> Result<Vec<(InboxId, Inbound)>> {
+        const MAX_MESSAGES: usize = 10_000;
+        const PAGE: u32 = 50;
         let sql = "SELECT id, body FROM inbox
-                   WHERE lane = $1 AND id < $2 AND outcome IS NULL AND addressed
-                   ORDER BY id LIMIT 10000";
-        let read = |row: &Row| Ok((InboxId::new(row.get(0)?), body_at(row, 1)?));
-        self.db
-            .read(move |db| db.all(sql, (lane.as_str(), id.get()), read))
-            .await
+                   WHERE lane = $1 AND id > $2 AND id < $3 AND outcome IS NULL AND addressed
+                   ORDER BY id LIMIT $4";
+        let read = |row: &Row| {
+            let mut message = body_at(row, 1)?;
+            if !message.is_reminder() {
+                message = message.without_text();
+            }
+            Ok((InboxId::new(row.get(0)?), message))
+        };
+        let read_pages = move |db: &Connection| {
+            let mut messages: Vec<(InboxId, Inbound)> = Vec::new();
+            loop {
+                let after = messages.last().map_or(0, |(last, _)| last.get());
+                let page = db.all(sql, (lane.as_str(), after, id.get(), PAGE), read)?;
+                let is_last = page.len() < PAGE as usize;
+                messages.extend(page);
+                if is_last || messages.len() >= MAX_MESSAGES {
+                    return Ok(messages);
+                }
+            }
+        };
+        self.db.read(read_pages).await
     }
 
     /// The senders of those of these messages that have no outcome yet.

@@ -15,7 +15,8 @@ const URGENT_DEADLINE: Duration = Duration::from_secs(1);
 const STRANGERS_IN_FLIGHT: usize = 1000;
 
 pub(crate) struct PreDispatch {
-    /// A stranger's message holds a permit until Auth has refused it.
+    /// A stranger's message holds a permit for each of its places in memory, until Auth
+    /// has refused it.
     strangers: Semaphore,
 }
 
@@ -103,7 +104,7 @@ impl Stage for PreDispatch {
         {
             stranger_permit = self
                 .strangers
-                .try_acquire()
+                .try_acquire_many(job.places.try_into().unwrap_or(u32::MAX))
                 .ok()
                 .filter(|_| job.place.count_as_stranger());
             if stranger_permit.is_none() {

@@ -108,6 +108,7 @@ impl<S: Service<Request, Future: Send + 'static>> Service<Traced> for Ticketing<
             at_desk: at_desk.as_deref().cloned(),
             sender: pending.sender,
             read_at: pending.read_at,
+            places: pending.places,
             answer: answer.into(),
             notes: notes.into(),
             journal: journal.into(),

@@ -65,6 +65,22 @@ async fn long_messages_take_more_of_a_read_and_come_whole_once_and_in_order() {
 }
 
 #[tokio::test]
+async fn a_stop_finds_all_of_a_long_queue_without_its_texts() {
+    for (store, _guard) in back_ends() {
+        let ids: Vec<_> = (1..=130).map(|id| id.to_string()).collect();
+        let messages: Vec<_> = ids.iter().map(|id| ("1", id.as_str(), "words")).collect();
+        accept(&store, &messages).await;
+        let lane = pending(&store).await[0].message.session_key().clone();
+        let found = store
+            .unfinished_before(lane, InboxId::new(121))
+            .await
+            .unwrap();
+        assert!(found.iter().map(|(id, _)| id.get()).eq(1..=120));
+        assert!(found.iter().all(|(_, message)| message.text().is_empty()));
+    }
+}
+
+#[tokio::test]
 async fn commands_can_pass_the_backlog_and_nothing_comes_twice() {
     for (store, _guard) in back_ends() {
         accept(

@@ -60,6 +60,23 @@ async fn a_parked_turn_stays_on_disk_until_it_is_loaded_with_its_queue() {
 }
 
 #[tokio::test]
+async fn a_due_turn_counts_with_the_size_of_its_queue() {
+    for (store, _guard) in back_ends() {
+        let long = "x".repeat(100_000);
+        accept(
+            &store,
+            &[("1", "1", "one"), ("2", "2", "two"), ("1", "3", &long)],
+        )
+        .await;
+        park(&store, 1, &[], Millis(1)).await;
+        park(&store, 2, &[], Millis(2)).await;
+        let feed = store.feed(Scope::gateway());
+        assert_eq!(feed.due_turns(Millis(9), 20).await.unwrap().len(), 1);
+        assert_eq!(feed.due_turns(Millis(9), 30).await.unwrap().len(), 2);
+    }
+}
+
+#[tokio::test]
 async fn quiet_chats_and_answers_to_parked_turns_pass_the_backlog_and_come_once() {
     for (store, _guard) in back_ends() {
         accept(&store, &[("1", "1", "parked"), ("2", "1", "busy")]).await;
