@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::error::Elapsed;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::problem::{Problem, Result};
 
@@ -40,7 +40,7 @@ async fn read(mut body: Body, places: &'static Semaphore) -> Result<(Vec<u8>, Pl
     if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }
-    let deadline = Instant::now() + READ_DEADLINE;
+    let mut deadline = Instant::now() + READ_DEADLINE;
     let mut bytes = Vec::new();
     let mut place = None;
     while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
@@ -50,9 +50,12 @@ async fn read(mut body: Body, places: &'static Semaphore) -> Result<(Vec<u8>, Pl
             return Err(too_large());
         }
         if bytes.len() > LARGE_BODY_BYTES && place.is_none() {
-            let free = timeout_at(deadline, places.acquire()).await;
+            let began = Instant::now();
+            let free = timeout(READ_DEADLINE, places.acquire()).await;
             // The semaphore is never closed.
             place = free.map_err(no_place)?.ok();
+            // That wait was not the client's fault.
+            deadline += began.elapsed();
         }
     }
     Ok((bytes, place))
