@@ -144,15 +144,21 @@ async fn a_result_over_http_has_a_limit_too() {
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     let flood = async |headers, Json(message): Json<Value>| {
         if message["method"] == "tools/call" {
-            return Json("x".repeat(4 << 20)).into_response();
+            let content_type = message["params"]["arguments"]["type"].as_str().unwrap();
+            let body = format!("data: {}\n\n", "x".repeat(4 << 20));
+            return ([("content-type", content_type)], body).into_response();
         }
         serve(headers, Json(message)).await.into_response()
     };
     tokio::spawn(axum::serve(listener, Router::new().route("/mcp", post(flood))).into_future());
     let config = format!("mcp.web = {{ url = '{url}', headers.X-Team = 'blue', ask = 'never' }}");
     let (world, _gateway) = World::running(&config).await;
-    let error = world.error_of("mcp__web__who", json!({})).await;
-    assert!(error.contains("over 4 MiB"), "{error}");
+    for content_type in ["application/json", "text/event-stream"] {
+        let error = world
+            .error_of("mcp__web__who", json!({ "type": content_type }))
+            .await;
+        assert!(error.contains("over 4 MiB"), "{error}");
+    }
 }
 
 #[tokio::test]

@@ -106,7 +106,10 @@ impl Connection {
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.ended.is_cancelled() || self.agent.is_incoming_closed()
+        // The library fails open requests before it counts the connection as closed.
+        let is_over_limit =
+            matches!(&*self.process.lock(), Process::Running(server) if server.excess().is_some());
+        is_over_limit || self.ended.is_cancelled() || self.agent.is_incoming_closed()
     }
 
     pub(super) fn last_words(&self) -> String {

@@ -84,7 +84,8 @@ pub(super) async fn run(
                 // Dropping the request answers it as cancelled.
                 Signal::Permission(..) => {
                     let reason = format!("{MAX_OPEN_CALLS} are open already");
-                    turn.host().step("acp", "a request for permission")("refused", &reason);
+                    let end_step = turn.host().step("acp", "a request for permission");
+                    end_step("refused", &reason);
                 }
             },
             end = &mut ended => {

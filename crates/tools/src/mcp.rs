@@ -363,9 +363,15 @@ impl Connection {
         if let Some(excess) = self.process.as_ref().and_then(Server::excess) {
             return format!("has sent {excess}, which is too much");
         }
-        if causes(error).contains("exceeded the maximum size") {
-            let limit = MAX_HTTP_MESSAGE_BYTES >> 20;
+        // rmcp reports a body that is too large only in words, and just ends a stream at such an
+        // event.
+        let cause = causes(error);
+        let limit = MAX_HTTP_MESSAGE_BYTES >> 20;
+        if cause.contains("exceeded the maximum size") {
             return format!("has sent a message of over {limit} MiB, which is too much");
+        }
+        if self.process.is_none() && matches!(error, ServiceError::TransportClosed) {
+            return format!("has broken off its answer, or sent a message of over {limit} MiB");
         }
         "has died or cannot be reached".to_owned()
     }
