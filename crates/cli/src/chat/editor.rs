@@ -76,7 +76,8 @@ impl Editor {
             is_closed: editor.is_closed.clone(),
         };
         std::thread::spawn(move || {
-            // This drops the editor, which frees a print that waits for it and holds the printer.
+            // A print may hold the printer while it waits for the keyboard. This drops the keyboard
+            // first, which ends that wait.
             keyboard.send_lines(&sender);
             screen.set_printer(None);
             screen.give_password(String::new());

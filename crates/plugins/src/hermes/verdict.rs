@@ -1,6 +1,6 @@
 //! Reading what a hook returned. A result that makes no sense is an error, so that the trace shows
-//! it and the failure policy applies. A clear refusal stands, whatever is wrong beside it, because
-//! that policy may let the action pass.
+//! it and the failure policy applies. A block, a denial, a skip or a drop stands whatever is wrong
+//! beside it, because that policy may let the action pass.
 
 use std::path::Path;
 
