@@ -14,7 +14,7 @@ use lanegate_core::host::TurnHost;
 use lanegate_core::{Answer, Ending, Role, ToolCall, ToolStatus, Turn};
 use lanegate_model::{Annotator, defused};
 use lanegate_tools::Record;
-use lanegate_util::memory_of;
+use lanegate_util::json_size;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -27,6 +27,8 @@ const STOP_DEADLINE: Duration = Duration::from_secs(5);
 const MAX_BYTES: usize = 4 << 20;
 const MAX_OPEN_CALLS: usize = 100;
 const MAX_OPEN_CALLS_BYTES: usize = 64 << 20;
+/// About how much memory a parsed value takes beside its text.
+const BYTES_PER_VALUE: usize = 100;
 
 /// Why a turn has no answer.
 pub(super) enum Fault {
@@ -76,7 +78,7 @@ pub(super) async fn run(
                 Signal::Permission(request, answer) if deciding.len() < MAX_OPEN_CALLS => {
                     progress.end_paragraph();
                     let known = progress.known_of(&json!(request.tool_call));
-                    let bytes = memory_of(&known);
+                    let bytes = json_size(&known, BYTES_PER_VALUE);
                     bytes_in_decisions += bytes;
                     let decision = decide(turn.host(), known, request, answer);
                     deciding.push(decision.map(move |decision| (decision, bytes)));
@@ -342,7 +344,7 @@ impl Progress<'_> {
                 }
             }
         }
-        call.bytes = memory_of(&call.known);
+        call.bytes = json_size(&call.known, BYTES_PER_VALUE);
         if let Some(record) = &mut call.record {
             record.result.call = tool::call(&call.known);
         }

@@ -175,14 +175,6 @@ fn edit_strings(value: &mut Value, edit: &mut dyn FnMut(&mut String)) {
 }
 
 fn size_of(value: &Value) -> usize {
-    let content = match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(size_of).sum(),
-        Value::Object(fields) => fields
-            .iter()
-            .map(|(name, field)| name.len() + size_of(field))
-            .sum(),
-        _ => 0,
-    };
-    content + 4
+    // The quotes and separators around each value.
+    lanegate_util::json_size(value, 4)
 }

@@ -5,8 +5,6 @@ use serde_json::Value;
 
 /// How many values one JSON message from another program may have.
 pub const MAX_JSON_VALUES: usize = 500_000;
-/// About what a parsed value takes beside its text.
-const BYTES_PER_VALUE: usize = 100;
 
 /// Whether a text has over [`MAX_JSON_VALUES`] commas and opening brackets outside its strings.
 pub fn has_too_many_values(json: &[u8]) -> bool {
@@ -29,18 +27,19 @@ pub fn has_too_many_values(json: &[u8]) -> bool {
     count > MAX_JSON_VALUES
 }
 
-/// About how many bytes of memory a value takes.
-pub fn memory_of(value: &Value) -> usize {
+/// The bytes of a value's strings and keys, plus `per_value` for itself and each value inside it.
+pub fn json_size(value: &Value, per_value: usize) -> usize {
+    let size = |value| json_size(value, per_value);
     let inner = match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(memory_of).sum(),
+        Value::Array(items) => items.iter().map(size).sum(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, value)| key.len() + memory_of(value))
+            .map(|(key, value)| key.len() + size(value))
             .sum(),
         _ => 0,
     };
-    BYTES_PER_VALUE + inner
+    per_value + inner
 }
 
 #[cfg(test)]

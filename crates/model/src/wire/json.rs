@@ -1,5 +1,6 @@
 //! Reading and building JSON whose shape a server chooses. None of it panics on another shape.
 
+use lanegate_util::json_size;
 use rand::distr::{Alphanumeric, SampleString};
 use serde_json::{Map, Value};
 
@@ -118,13 +119,7 @@ pub(super) fn overlay(object: &mut Map<String, Value>, extra: &Map<String, Value
 
 /// About how many bytes a value holds.
 pub(crate) fn size_of(value: &Value) -> usize {
-    let content = match value {
-        Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(size_of).sum(),
-        Value::Object(fields) => size_of_object(fields),
-        _ => 0,
-    };
-    VALUE_BYTES + content
+    json_size(value, VALUE_BYTES)
 }
 
 pub(super) fn size_of_object(fields: &Map<String, Value>) -> usize {
